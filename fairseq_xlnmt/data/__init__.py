@@ -1,0 +1,1 @@
+"""Datasets and caches that feed fairseq's trainer."""

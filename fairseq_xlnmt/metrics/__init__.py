@@ -1,0 +1,1 @@
+"""Translation scores and their significance. No torch, no fairseq."""

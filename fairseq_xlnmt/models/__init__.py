@@ -1,0 +1,1 @@
+"""Architectures for fairseq's model registry."""

@@ -1,0 +1,1 @@
+"""Optimisers and schedules for fairseq's registries."""

@@ -1,0 +1,1 @@
+"""The model folder, the translator, its engines and the server."""

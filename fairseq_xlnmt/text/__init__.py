@@ -1,0 +1,1 @@
+"""Raw lines to tokens and back. No torch, no fairseq."""
