@@ -1,0 +1,47 @@
+"""Terms whose translation is fixed."""
+
+from collections.abc import Iterator, Mapping
+
+import regex
+
+from fairseq_xlnmt.text.languages import UNSPACED, normalize
+
+# A character of a script that has spaces between words; two in a row are inside one word.
+_LETTER = rf"[[\w\u180e]--[{UNSPACED}]]"
+_INSIDE_WORD = regex.compile(f"(?<={_LETTER})(?={_LETTER})", regex.VERSION1)
+
+
+def inside_word(text: str, position: int) -> bool:
+    return _INSIDE_WORD.match(text, position) is not None
+
+
+def _lower(text: str) -> str:
+    # Positions must stay put, and this is the one letter that grows when it is lower-cased.
+    return text.replace("İ", "i").lower()
+
+
+class Glossary:
+    """Finds whole terms, longest first. Case is ignored unless the term is listed in several, or in capitals."""
+
+    def __init__(self, terms: Mapping[str, str]) -> None:
+        pairs = ((normalize(source), normalize(target)) for source, target in terms.items())
+        self._exact = {source: target for source, target in pairs if source and target}
+        # "IT" and "US" must not catch "it" and "us".
+        self._any_case = {_lower(source): target for source, target in self._exact.items() if not source.isupper()}
+        lengths: dict[str, set[int]] = {}
+        for source in self._exact:
+            lengths.setdefault(_lower(source[0]), set()).add(len(source))
+        self._lengths = {first: sorted(found, reverse=True) for first, found in lengths.items()}
+
+    def find(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """The start, end and translation of each term in normalised text."""
+        lowered, done = _lower(text), 0
+        for start, first in enumerate(lowered):
+            if start < done or first not in self._lengths or inside_word(text, start):
+                continue
+            for end in (start + length for length in self._lengths[first] if start + length <= len(text)):
+                target = self._exact.get(text[start:end]) or self._any_case.get(lowered[start:end])
+                if target and not inside_word(text, end):
+                    yield start, end, target
+                    done = end
+                    break
