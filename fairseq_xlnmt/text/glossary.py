@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 import regex
 
-from fairseq_xlnmt.text.languages import UNSPACED, normalize
+from fairseq_xlnmt.text.languages import UNSPACED, lower_in_place, normalize
 
 # A character of a script that has spaces between words; two in a row are inside one word.
 _LETTER = rf"[[\w\u180e]--[{UNSPACED}]]"
@@ -15,11 +15,6 @@ def inside_word(text: str, position: int) -> bool:
     return _INSIDE_WORD.match(text, position) is not None
 
 
-def _lower(text: str) -> str:
-    # Positions must stay put, and this is the one letter that grows when it is lower-cased.
-    return text.replace("İ", "i").lower()
-
-
 class Glossary:
     """Finds whole terms, longest first. Case is ignored unless the term is listed in several, or in capitals."""
 
@@ -27,15 +22,17 @@ class Glossary:
         pairs = ((normalize(source), normalize(target)) for source, target in terms.items())
         self._exact = {source: target for source, target in pairs if source and target}
         # "IT" and "US" must not catch "it" and "us".
-        self._any_case = {_lower(source): target for source, target in self._exact.items() if not source.isupper()}
+        self._any_case = {
+            lower_in_place(source): target for source, target in self._exact.items() if not source.isupper()
+        }
         lengths: dict[str, set[int]] = {}
         for source in self._exact:
-            lengths.setdefault(_lower(source[0]), set()).add(len(source))
+            lengths.setdefault(lower_in_place(source[0]), set()).add(len(source))
         self._lengths = {first: sorted(found, reverse=True) for first, found in lengths.items()}
 
     def find(self, text: str) -> Iterator[tuple[int, int, str]]:
         """The start, end and translation of each term in normalised text."""
-        lowered, done = _lower(text), 0
+        lowered, done = lower_in_place(text), 0
         for start, first in enumerate(lowered):
             if start < done or first not in self._lengths or inside_word(text, start):
                 continue

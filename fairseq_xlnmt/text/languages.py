@@ -70,3 +70,8 @@ def normalize(line: str) -> str:
     if line.isspace():
         return ""
     return unicodedata.normalize("NFC", _SPACING.sub(" ", _SURROGATES.sub("\ufffd", line)).strip(" "))
+
+
+def lower_in_place(text: str) -> str:
+    """Lower-cased text in which every character keeps its position."""
+    return text.replace("İ", "i").lower()  # the one letter that would grow

@@ -1,21 +1,25 @@
 """Learning a pipeline from the training text."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.text.codec import Codec
+from fairseq_xlnmt.text.cutters import BytePairs, Cutter, Morphs, SuffixList
 from fairseq_xlnmt.text.encoder_codec import EncoderCodec
-from fairseq_xlnmt.text.languages import normalize
+from fairseq_xlnmt.text.languages import normalize, sentence_gap
 from fairseq_xlnmt.text.pipeline import Pipeline
 from fairseq_xlnmt.text.placeholders import mask
 from fairseq_xlnmt.text.sentencepiece_codec import SentencePieceCodec, fitted_size
+from fairseq_xlnmt.text.word_codec import WordCodec
 
 SEGMENTATIONS = ("sentencepiece", "bpe", "word", "stem-suffix")
-# Lines of one language that subwords are learnt from; more would cost memory and change little.
-SAMPLE_LINES = 200_000
+# Lines, over all languages, that subwords are learnt from; more would cost memory and change little.
+SAMPLE_LINES = 400_000
 
 
 @dataclass(frozen=True)
@@ -54,7 +58,10 @@ def learn_pipeline(
     options = options or PipelineOptions()
     options.check(directions)
     totals = {language: _count_lines(path) for language, path in texts.items()}
-    samples = {language: _sample(texts[language], totals[language]) for language in sorted(texts)}
+    limit = SAMPLE_LINES // len(texts)
+    samples = {
+        language: list(_masked_lines(texts[language], 1 + totals[language] // limit)) for language in sorted(texts)
+    }
     for language, sample in samples.items():
         if not sample:
             raise UserError(f"there is no {language} text to learn a vocabulary from; check the training corpus")
@@ -67,8 +74,21 @@ def learn_pipeline(
         size = options.vocabulary_size or fitted_size(sum(totals[language] for language in rest) / len(rest), len(rest))
         lines = [line for language in rest for line in samples[language]]
         codecs |= dict.fromkeys(rest, SentencePieceCodec.learn(lines, size, exact=bool(options.vocabulary_size)))
+    else:
+        caps = {source: options.max_source_vocabulary, target: options.max_target_vocabulary}
+        for language in rest:
+            learn_cutter = partial(_learn_cutter, options, language, totals[language])
+            codecs[language] = WordCodec.learn(language, _masked_lines(texts[language]), learn_cutter, caps[language])
     lengths = {language: _usual_length(codecs[language], sample) for language, sample in samples.items()}
     return Pipeline(list(directions), codecs, lengths)
+
+
+def _learn_cutter(options: PipelineOptions, language: str, num_lines: int, words: Counter[str]) -> Cutter:
+    if options.segmentation == "bpe":
+        return BytePairs.learn(words, options.merges or fitted_size(num_lines, 1))
+    if options.segmentation == "word" or not sentence_gap(language):  # Chinese words have no suffixes
+        return Cutter()
+    return SuffixList.of(options.suffixes) if options.suffixes else Morphs.learn(words)
 
 
 def _count_lines(path: Path) -> int:
@@ -76,10 +96,11 @@ def _count_lines(path: Path) -> int:
         return sum(1 for _ in file)
 
 
-def _sample(path: Path, total: int) -> list[str]:
+def _masked_lines(path: Path, stride: int = 1) -> Iterator[str]:
     with path.open(encoding="utf-8", newline="\n") as file:
-        lines = (normalize(line) for line in islice(file, 0, None, 1 + total // SAMPLE_LINES))
-        return [mask(line) for line in lines if line]
+        for line in islice(file, 0, None, stride):
+            if line := normalize(line.removesuffix("\n")):
+                yield mask(line)
 
 
 def _usual_length(codec: Codec, lines: Sequence[str]) -> int:

@@ -21,7 +21,7 @@ def count_menksoft(lines: Iterable[str], name: object) -> int:
         glyphs += found
         # Counting letters is slow, and only the lines with glyph codes need the exact figure.
         letters += len(_LETTERS.findall(line)) if found else len(line)
-    if glyphs >= 8 and glyphs > 0.1 * letters:
+    if glyphs > max(7, letters / 10) or glyphs > max(2, letters):
         raise UserError(
             f"{name} is in Menksoft's private-use code ({glyphs} characters in U+E234-E34F), not Unicode Mongolian; "
             "convert it to Unicode first, for example with the program meco"

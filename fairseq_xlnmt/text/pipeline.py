@@ -11,6 +11,7 @@ from fairseq_xlnmt.text.encoder_codec import EncoderCodec
 from fairseq_xlnmt.text.languages import same_language
 from fairseq_xlnmt.text.pretrained import PretrainedVocabulary
 from fairseq_xlnmt.text.sentencepiece_codec import SentencePieceCodec
+from fairseq_xlnmt.text.word_codec import WordCodec
 
 __all__ = [
     "BACKTRANSLATED",
@@ -25,7 +26,7 @@ __all__ = [
 ]
 
 FORMAT_VERSION = 1
-_KINDS: dict[str, type[Codec]] = {codec.kind: codec for codec in (SentencePieceCodec, EncoderCodec)}
+_KINDS: dict[str, type[Codec]] = {codec.kind: codec for codec in (SentencePieceCodec, EncoderCodec, WordCodec)}
 
 
 @dataclass

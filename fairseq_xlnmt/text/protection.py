@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from fairseq_xlnmt.text.glossary import Glossary, inside_word
-from fairseq_xlnmt.text.languages import UNSPACED, normalize
+from fairseq_xlnmt.text.languages import normalize
 from fairseq_xlnmt.text.placeholders import PLACEHOLDER, UNNUMBERED, find_placeholders, insert_token, match_placeholders
 
 MASK = re.compile(r"\{([1-9][0-9]{0,6})\}")
@@ -15,7 +15,6 @@ _TAG = re.compile(r"<(/?)([^\s>/]+)")
 # Characters with a meaning to whatever fills in a placeholder that holds them.
 _SYNTAX = "%{}<>$"
 _FINAL_PUNCTUATION = ".!?:…。！？："
-_UNSPACED = re.compile(f"[{UNSPACED}]")
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Masked:
     def restore(self, output: str) -> str:
         """Fill in the model's output, with each value exactly once and no placeholder besides."""
         if not self.values:
-            return _without_placeholders(output)
+            return normalize(_without_placeholders(output))
         texts, numbers = self._parse(output)
         numbers = self._in_safe_order(numbers)
         values = [self.values[number] for number in numbers]
@@ -44,17 +43,15 @@ class Masked:
         parts = MASK.split(output)
         missing = sorted(set(range(len(self.values))) - {int(number) - 1 for number in parts[1::2]})
         unused = set(range(len(self.values)))
-        stray = "".join(c for c in _SYNTAX if c in "".join(self.values) and c not in MASK.sub("", self.text))
-        clean = [
-            _without_placeholders(text.translate(dict.fromkeys(map(ord, stray))), strip=False) for text in parts[::2]
-        ]
+        stray = {ord(c): None for c in _SYNTAX if c in "".join(self.values) and c not in MASK.sub("", self.text)}
+        clean = [_without_placeholders(_without_placeholders(text).translate(stray)) for text in parts[::2]]
         line = clean[0]
         for written, text in zip(parts[1::2], clean[1:], strict=True):
             number = int(written) - 1
             if number not in unused:  # a repeated or invented token still shows where something belongs
                 number = missing.pop(0) if missing else -1
             unused.discard(number)
-            line += f"{{{number + 1}}}{text}" if number >= 0 else f" {text}" if text[:1].isdigit() else text
+            line = f"{line}{{{number + 1}}}{text}" if number >= 0 else _closed_up(line, text)
         for number in missing:
             line = self._reinsert(line, number)
         parts = MASK.split(line)
@@ -120,10 +117,22 @@ def join_parts(parts: Sequence[str], gap: str) -> str:
     return line if find_placeholders(line) == wanted else normalize(" ".join(parts))
 
 
-def _without_placeholders(text: str, *, strip: bool = True) -> str:
-    while any(match_placeholders(text)):  # taking one out can join its neighbours into another
-        text = PLACEHOLDER.sub("" if _UNSPACED.search(text) else " ", text)
-    return normalize(text) if strip else text
+def _without_placeholders(text: str) -> str:
+    """Take out the placeholders that a model made up."""
+    while match := next(match_placeholders(text), None):  # taking one out can join its neighbours into another
+        before, after = text[: match.start()], text[match.end() :]
+        if match[0][1:].isdigit():  # "$5" may well be a price, so it is only made harmless
+            text = f"{before}{match[0][0]} {match[0][1:]}{after}"
+        else:
+            text = _closed_up(before, after)
+    return text
+
+
+def _closed_up(before: str, after: str) -> str:
+    """The text around something that was taken out, with no space left before punctuation."""
+    if after and after[0] in ",.;:!?)":
+        return before.rstrip(" ") + after
+    return before + " " * inside_word(before[-1:] + after[:1], 1) + after
 
 
 def _interleave(texts: Sequence[str], values: Sequence[str], *, pad: bool) -> str:

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from itertools import count
 
 from fairseq_xlnmt.errors import UserError
-from fairseq_xlnmt.text.codec import MASKS, UNK, Codec
-from fairseq_xlnmt.text.glossary import Glossary
-from fairseq_xlnmt.text.languages import normalize, sentence_gap
+from fairseq_xlnmt.text.codec import MASKS, UNK, WORD_START, Codec
+from fairseq_xlnmt.text.glossary import Glossary, inside_word
+from fairseq_xlnmt.text.languages import normalize, same_language, sentence_gap
+from fairseq_xlnmt.text.mongolian import count_menksoft
 from fairseq_xlnmt.text.pipeline import Pipeline
 from fairseq_xlnmt.text.protection import MASK, Masked, join_parts, mask_source
 from fairseq_xlnmt.text.splitting import split_sentences, split_to_fit
@@ -70,7 +71,10 @@ def replace_unknowns(
     for position, (index, attended) in enumerate(zip(hypothesis.ids, hypothesis.alignment or (), strict=False)):
         if index == UNK:
             piece = source_pieces[min(attended, len(source_pieces) - 1)]  # attention may rest on EOS
-            replaced[position] = replacements.get(piece, piece)
+            # A word copied from Chinese has no space before it, and would run into the last one.
+            follows_word = position > 0 and hypothesis.ids[position - 1] != UNK
+            glued = follows_word and inside_word(pieces[position - 1][-1] + piece[0], 1)
+            replaced[position] = replacements.get(piece, WORD_START * glued + piece)
     return replaced
 
 
@@ -90,6 +94,9 @@ def translate_lines(
     source_codec, target_codec = map(pipeline.codec, direction)
     terms = Glossary(glossary) if isinstance(glossary, Mapping) else glossary
     usual, most = _length_limits(pipeline, direction[0], max_tokens)
+    lines = list(lines)
+    if same_language(direction[0], "mn"):
+        count_menksoft(lines, "the input")
     parts_by_line = []
     for line in lines:
         if len(line) > MAX_LINE_CHARACTERS:
