@@ -1,0 +1,13 @@
+"""Edits that leave the rest of a file as it is."""
+
+from collections.abc import Iterable
+from typing import AnyStr
+
+
+def splice(original: AnyStr, edits: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:
+    """Replace each span (start, end) by its new content. The spans do not overlap."""
+    parts, position = [], 0
+    for start, end, content in sorted(edits):
+        parts += [original[position:start], content]
+        position = end
+    return original[:0].join([*parts, original[position:]])

@@ -1,0 +1,35 @@
+"""fairseq's settings, reduced to values that can neither name a file nor run code.
+
+fairseq opens some of its string settings and hands others to `eval`, so the settings of a checkpoint or a model
+folder pass through `harmless` before fairseq sees them. It lists what may stay; everything else becomes None.
+"""
+
+import json
+import re
+from typing import Any
+
+_WORD = re.compile(r"[A-Za-z0-9_,-]*")
+# Such as fconv's "[(256, 3)] * 4". It holds no name, so evaluating it can reach nothing.
+_NUMBER_LIST = re.compile(r"(?!.*\*\*)(?:[0-9 \[\](),.*+-]|True|False)+")
+# Settings in which even one plain word is looked up on disk, or picks code for transformers to fetch.
+_LOOKS_OUTSIDE = re.compile(r"(?:^|_)(?:path|dir|logdir|file|data|auto_map|implementation|quantization_config)$")
+
+
+def harmless(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {str(key): harmless(item) for key, item in value.items() if not _LOOKS_OUTSIDE.search(str(key))}
+    if isinstance(value, list | tuple):
+        return [harmless(item) for item in value]
+    if isinstance(value, str):
+        return _harmless_text(value)
+    return value if isinstance(value, int | float) else None
+
+
+def _harmless_text(text: str) -> str | None:
+    if _WORD.fullmatch(text) or _NUMBER_LIST.fullmatch(text):
+        return text
+    try:
+        nested = json.loads(text)  # such as a pretrained encoder's configuration
+    except ValueError:
+        return None
+    return json.dumps(harmless(nested)) if isinstance(nested, dict) else None
