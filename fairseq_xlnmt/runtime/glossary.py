@@ -18,10 +18,8 @@ def load_glossary(
         return Glossary(glossary)
     from fairseq_xlnmt.corpus.reading import read_pairs
 
-    terms: dict[str, str] = {}
-    for source, target in read_pairs(os.fspath(glossary), direction):
-        if source.strip() and target.strip():
-            terms.setdefault(source, target)  # term bases list the preferred translation first
+    # Reversed, since term bases list the preferred translation first.
+    terms = dict(reversed(read_pairs(os.fspath(glossary), direction)))
     if not terms:
         raise UserError(f"{glossary} holds no {'-'.join(direction)} terms; give a term and its translation on each row")
     return Glossary(terms)

@@ -18,12 +18,6 @@ CHUNK_LINES = 2000
 CHUNK_SIZE = 200_000  # characters or bytes
 
 
-def stream_lines(path: Path) -> Iterator[str]:
-    """The lines of a file that we wrote, one at a time."""
-    with path.open(encoding="utf-8", newline="\n") as file:
-        yield from (line.removesuffix("\n") for line in file)
-
-
 def chunks(lines: Iterable[str]) -> Iterator[list[str]]:
     chunk, size = [], 0
     for line in lines:

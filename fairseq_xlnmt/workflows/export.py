@@ -43,6 +43,8 @@ def export(run_or_checkpoint: Path, out: Path, data: Path | None = None, scores:
             averaged=checkpoint.averaged,
             updates=checkpoint.updates,
             counts=corpus.report["splits"],
+            back_translated=sum(corpus.report["synthetic"].values()),
+            teacher=corpus.report.get("teacher"),
             engine=translator.engine_name,
             beam=translator.search_options().beam,
             command=command.is_file() and without_paths(command.read_text(encoding="utf-8"), checkpoint.data),

@@ -13,9 +13,10 @@ from typing import Any
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
+from fairseq_xlnmt.corpus.columns import stream_lines
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.runtime.model_folder import file_digest
-from fairseq_xlnmt.runtime.streams import chunks, stream_lines
+from fairseq_xlnmt.runtime.streams import chunks
 from fairseq_xlnmt.runtime.translator import Translator
 
 _MARKER = ".xlnmt"
