@@ -80,7 +80,9 @@ def _encoding(file: IO[bytes], path: Path, languages: Sequence[str]) -> str:
         sample = b"\n".join(line for line in (block + file.readline(_BLOCK_BYTES)).splitlines() if not line.isascii())
         # UTF-8 with a few bad bytes is damaged UTF-8, though some code page would take every byte of it.
         text = sample.decode(errors="replace")
-        if len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd") - 2 * sample.count(b"\xef\xbf\xbd"):
+        if len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd") - 2 * sample.count(
+            b"\xef\xbf\xbd"
+        ):
             return "utf-8"
 
     from charset_normalizer import from_bytes

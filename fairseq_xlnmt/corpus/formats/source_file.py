@@ -1,0 +1,25 @@
+"""What a reader is handed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from fairseq_xlnmt.corpus.lines import decode_blocks, split_lines
+from fairseq_xlnmt.corpus.recognition import language_of_tag
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    path: Path
+    file: IO[bytes]
+    wanted: tuple[str, ...]  # the languages that the user asked for, source first
+
+    def blocks(self) -> Iterator[str]:
+        return decode_blocks(self.file, self.path, self.wanted)
+
+    def lines(self) -> Iterator[str]:
+        return split_lines(self.blocks(), self.path)
+
+    def language(self, tag: str | None) -> str | None:
+        return language_of_tag(tag, self.wanted) if tag else None
