@@ -22,9 +22,10 @@ def add_test_set_arguments(parser: argparse.ArgumentParser) -> None:
         "--metrics",
         nargs="+",
         type=str.lower,
-        choices=["bleu", "chrf", "cwmt"],
+        choices=["bleu", "chrf", "cwmt", "repeats"],
         default=["bleu", "chrf"],
-        help="cwmt is BLEU and BLEU-SBP to order 5, NIST6, GTM, mWER and mPER (default: bleu chrf)",
+        help="cwmt is BLEU and BLEU-SBP to order 5, NIST6, GTM, mWER and mPER; "
+        "repeats is the share of tokens that repeat the one before (default: bleu chrf)",
     )
     parser.add_argument(
         "--source", type=Path, help="the text that was translated; placeholders are then checked against it"

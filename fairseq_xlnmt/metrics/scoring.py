@@ -10,11 +10,12 @@ from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.metrics.cwmt import cwmt
 from fairseq_xlnmt.metrics.inputs import Inputs
 from fairseq_xlnmt.metrics.measure import Measure, ratio, references_by_sentence
+from fairseq_xlnmt.metrics.repeats import repeats
 from fairseq_xlnmt.metrics.sacre import bleu, chrf
 from fairseq_xlnmt.text.languages import parse_language
-from fairseq_xlnmt.text.placeholders import count_placeholders, placeholders_kept
+from fairseq_xlnmt.text.placeholders import find_placeholders, placeholders_kept
 
-METRICS = {"bleu": bleu, "chrf": chrf, "cwmt": cwmt}
+METRICS = {"bleu": bleu, "chrf": chrf, "cwmt": cwmt, "repeats": repeats}
 DEFAULT_METRICS = ("bleu", "chrf")
 
 
@@ -40,7 +41,7 @@ def summarise(measures: Sequence[Measure]) -> dict[str, dict[str, Any]]:
 def _placeholders(inputs: Inputs) -> list[Measure]:
     # A reference has the placeholders of its source, so it stands in when no source is given.
     expected, against = (inputs.sources, "source") if inputs.sources else (inputs.references[0], "reference")
-    if not any(map(count_placeholders, expected)):
+    if not any(map(find_placeholders, expected)):
         return []
     counts = [
         [placeholders_kept([wanted], [output]) for wanted, output in zip(expected, lines, strict=True)]
