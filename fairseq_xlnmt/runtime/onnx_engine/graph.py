@@ -1,0 +1,38 @@
+"""One ONNX graph, ready to run from any thread."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from fairseq_xlnmt.errors import UserError
+from fairseq_xlnmt.runtime.onnx_engine.layout import REPAIR
+
+Arrays = dict[str, np.ndarray]
+
+
+class Graph:
+    def __init__(self, path: Path, threads: int = 1) -> None:
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        options.enable_mem_pattern = False  # it would keep a plan for every shape that it meets
+        options.log_severity_level = 4  # failures arrive as exceptions
+        try:
+            self.session = onnxruntime.InferenceSession(
+                path,
+                options,
+                providers=["CPUExecutionProvider"],
+                enable_fallback=False,
+                disabled_optimizers=["SkipLayerNormFusion"],  # that kernel is many times slower than its two parts
+            )
+        except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
+            raise UserError(f"{path} cannot be loaded ({' '.join(str(error).split())[:200]}); {REPAIR}") from error
+        self.inputs = [tensor.name for tensor in self.session.get_inputs()]
+        self.outputs = [tensor.name for tensor in self.session.get_outputs()]
+
+    def __call__(self, arrays: Mapping[str, np.ndarray]) -> Arrays:
+        """All the outputs. `arrays` may hold more than the graph reads."""
+        results = self.session.run(self.outputs, {name: arrays[name] for name in self.inputs})
+        return dict(zip(self.outputs, results, strict=True))

@@ -1,0 +1,115 @@
+"""Greedy and beam search over a batch, making the same choices as fairseq's `SequenceGenerator`.
+
+As there, a translation has at least one token, never holds padding, and must end at its limit. `limits` and
+`source_lengths` (sentences,) count tokens without EOS.
+"""
+
+from itertools import count
+
+import numpy as np
+
+from fairseq_xlnmt.runtime.onnx_engine.stepper import Stepper
+from fairseq_xlnmt.text.codec import EOS, PAD
+from fairseq_xlnmt.text.translation import Hypothesis
+
+# Among this many more of a row's best words than the beam, enough are neither padding nor EOS.
+SPARE_CANDIDATES = 2
+
+
+def greedy_search(
+    stepper: Stepper, limits: np.ndarray, source_lengths: np.ndarray, lenpen: float
+) -> list[list[Hypothesis]]:
+    """Beam search of width 1, with next to no work in a step at which no sentence ends."""
+    results: list[list[Hypothesis]] = [[] for _ in limits]
+    alive = np.arange(len(limits))
+    ids = np.empty((len(limits), limits.max() + 1), dtype=np.int64)  # a row for each of `alive`
+    scores, aligned = np.empty(ids.shape, dtype=np.float32), np.empty_like(ids)
+    tokens, first_limit = np.full(len(limits), EOS), int(limits.min())
+    for step in count():
+        best, words, eos_scores, attention, *_ = stepper.step(tokens)
+        tokens = ids[:, step] = words[:, 0]
+        scores[:, step] = best[:, 0]
+        if stepper.aligns:
+            aligned[:, step] = _align(attention, source_lengths[alive])
+        chosen = tokens.tolist()
+        if PAD in chosen or (step == 0 and EOS in chosen):
+            choice = np.arange(len(alive)), np.argmin(_forbidden(words, step), axis=1)
+            tokens = ids[:, step] = words[choice]
+            scores[:, step] = best[choice]
+        elif EOS not in chosen and step < first_limit:
+            continue
+        finished = (tokens == EOS) | (limits[alive] <= step)
+        for row in np.flatnonzero(finished).tolist():
+            total = float(scores[row, :step].sum() + eos_scores[row])
+            alignment = aligned[row, :step].tolist() if stepper.aligns else None
+            results[alive[row]] = [Hypothesis(ids[row, :step].tolist(), total / (step + 1) ** lenpen, alignment)]
+        if finished.all():
+            break
+        places = stepper.drop(finished, state_too=True)
+        alive, tokens, ids, scores, aligned = (array[places] for array in (alive, tokens, ids, scores, aligned))
+        first_limit = int(limits[alive].min())
+    return results
+
+
+def beam_search(
+    stepper: Stepper, limits: np.ndarray, source_lengths: np.ndarray, lenpen: float, beam: int
+) -> list[list[Hypothesis]]:
+    """Each sentence's finished hypotheses, best first. It ends once it has `beam` of them."""
+    results: list[list[Hypothesis]] = [[] for _ in limits]
+    alive = np.arange(len(limits))
+    tokens, totals = np.full(len(limits), EOS), np.zeros(len(limits), dtype=np.float32)  # one for each row
+    ids = aligned = np.empty((len(limits), 0), dtype=np.int64)  # (rows, step)
+    first_limit = int(limits.min())
+    for step in count():
+        scores, words, eos_scores, attention, *_ = stepper.step(tokens)
+        candidates = words.shape[1]
+        if stepper.aligns:
+            aligned = np.column_stack([aligned, _align(attention, source_lengths[alive].repeat(stepper.per_sentence))])
+        scores[_forbidden(words, step)] = -np.inf
+        if step >= first_limit:
+            ending = (limits[alive] <= step).repeat(stepper.per_sentence)
+            scores[ending] = -np.inf
+            scores[ending, 0], words[ending, 0] = eos_scores[ending], EOS
+        scores += totals[:, None]
+        scores, words = scores.ravel(), words.ravel()  # candidate i continues row i // candidates
+        best = _best(scores, len(alive), beam)
+
+        ends = words[best] == EOS
+        if step >= first_limit or ends.any():
+            for place, index in zip(np.nonzero(ends)[0].tolist(), best[ends].tolist(), strict=True):
+                found, row = results[alive[place]], index // candidates
+                if len(found) < beam and scores[index] > -np.inf:
+                    alignment = aligned[row, :step].tolist() if stepper.aligns else None
+                    found.append(Hypothesis(ids[row].tolist(), float(scores[index]) / (step + 1) ** lenpen, alignment))
+            finished = np.array([len(results[sentence]) == beam for sentence in alive]) | (limits[alive] <= step)
+            if finished.all():
+                break
+            scores[words == EOS] = -np.inf
+            best = _best(scores, len(alive), beam)
+            if finished.any():
+                places = stepper.drop(finished, state_too=False)
+                alive, best = alive[places], best[places]
+                first_limit = int(limits[alive].min())
+
+        parents = best // candidates
+        stepper.continue_from(parents)
+        rows, tokens, totals = parents.ravel(), words[best.ravel()], scores[best.ravel()]
+        ids = np.concatenate([ids[rows], tokens[:, None]], axis=1)
+        if stepper.aligns:
+            aligned = aligned[rows]
+    return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in results]
+
+
+def _forbidden(words: np.ndarray, step: int) -> np.ndarray:
+    return (words == PAD) | (words == EOS) if step == 0 else words == PAD
+
+
+def _best(scores: np.ndarray, sentences: int, beam: int) -> np.ndarray:
+    """Where in the flat `scores` each sentence's highest are: (sentences, beam)."""
+    best = (-scores).reshape(sentences, -1).argsort(axis=1, kind="stable")[:, :beam]
+    return best + np.arange(0, len(scores), len(scores) // sentences)[:, None]
+
+
+def _align(attention: np.ndarray, source_lengths: np.ndarray) -> np.ndarray:
+    """The source token, other than EOS, to which each row attends most."""
+    return np.where(np.arange(attention.shape[1]) < source_lengths[:, None], attention, -1).argmax(axis=1)

@@ -1,0 +1,40 @@
+"""The few words that a sentence's translation may use, so that the output layer need not score the rest."""
+
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from fairseq_xlnmt.errors import UserError
+from fairseq_xlnmt.runtime.onnx_engine import layout
+from fairseq_xlnmt.runtime.onnx_engine.graph import Arrays, Graph
+
+
+class Shortlist:
+    """For each target language L the file holds `L.always`, a mask of the vocabulary, and `L.words`, in which the
+    words that source token i calls for lie from `L.starts[i]` to `L.starts[i + 1]`.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.columns = Graph(folder / layout.COLUMNS)
+        try:
+            self.tables = safetensors.numpy.load_file(folder / layout.SHORTLIST)
+        except safetensors.SafetensorError as error:
+            raise UserError(f"{folder / layout.SHORTLIST} is damaged ({error}); {layout.REPAIR}") from error
+
+    def allowed(self, sources: list[list[int]], language: str) -> np.ndarray:
+        """(sentences, vocabulary), True where a sentence may use a word."""
+        always, words, starts = (self.tables[f"{language}.{part}"] for part in ("always", "words", "starts"))
+        allowed = always[None].repeat(len(sources), axis=0)
+        for row, source in zip(allowed, sources, strict=True):
+            if source:
+                row[np.concatenate([words[starts[token] : starts[token + 1]] for token in source])] = True
+        return allowed
+
+    def output_layer(self, sources: list[list[int]], language: str) -> Arrays:
+        """The decoder's inputs: one product serves the batch, and a bias hides from each sentence the others' words."""
+        allowed = self.allowed(sources, language)
+        words = allowed.any(axis=0).nonzero()[0]
+        layer = self.columns({"words": words})
+        bias = np.where(allowed.take(words, axis=1), layer.pop("bias"), np.float32(-np.inf))
+        return {**layer, "output_words": words, f"{layout.SHARED}output_bias": bias[:, None]}
