@@ -83,7 +83,7 @@ def write_data_folder(
     """
     check_destination(out)
     result: dict[str, Any] = {"splits": {}, "synthetic": {}, "dropped": {}, "tokens": {}, **(report or {})}
-    counts = {codec: np.zeros(len(codec.symbols), np.int64) for codec in map(pipeline.codec, pipeline.languages)}
+    counts = {language: np.zeros(len(pipeline.codec(language).symbols), np.int64) for language in pipeline.languages}
     with replacing_folder(out, "config.json") as folder:
         (folder / "text").mkdir()
         for (split, direction), rows in texts.items():
@@ -102,10 +102,10 @@ def write_data_folder(
             if split == "train":
                 result["synthetic"][name] = written.pairs["synthetic"]
                 for language, side in zip(direction, written.counts, strict=True):
-                    counts[pipeline.codec(language)] += side
+                    counts[language] += side
         for language in pipeline.languages:
             codec = pipeline.codec(language)
-            entries = list(zip(codec.symbols, counts[codec], strict=True))[UNK + 1 :]  # fairseq adds its four itself
+            entries = list(zip(codec.symbols, counts[language], strict=True))[UNK + 1 :]  # fairseq adds its four itself
             write_lines(folder / f"dict.{language}.txt", (f"{symbol} {count}" for symbol, count in entries))
         result["vocabulary"] = {language: len(pipeline.codec(language).symbols) for language in pipeline.languages}
         pipeline.save(folder / "pipeline")
