@@ -26,12 +26,12 @@ class FairseqFinder:
         run_init = spec.loader.exec_module
 
         def exec_module(module: "ModuleType") -> None:
-            from fairseq_xlnmt.compat import repair
+            from fairseq_xlnmt.compat import REPAIRS, apply
             from fairseq_xlnmt.compat.mutable_defaults import hashable_configs
 
             with hashable_configs():
                 run_init(module)
-            repair()
+            apply(REPAIRS)
 
         spec.loader.exec_module = exec_module  # type: ignore[method-assign]
         return spec

@@ -24,7 +24,9 @@ class _SmoothedCrossEntropy(torch.autograd.Function):
         counted = target.ne(ignored).float()  # (tokens, 1)
         log_total = logits.amax(-1, keepdim=True).float() - probabilities.amax(-1, keepdim=True).float().log()
         nll = ((log_total - logits.gather(-1, target)) * counted).sum()
-        nll_of_all = vocabulary * ((log_total - logits.mean(-1, keepdim=True)) * counted).sum()
+        nll_of_all = (
+            (vocabulary * log_total - logits.sum(-1, keepdim=True, dtype=probabilities.dtype)) * counted
+        ).sum()
         ctx.save_for_backward(probabilities, target, counted)
         ctx.mark_non_differentiable(nll)
         return ctx.target_share * nll + ctx.other_share * nll_of_all, nll
@@ -33,7 +35,9 @@ class _SmoothedCrossEntropy(torch.autograd.Function):
     def backward(ctx: Any, loss_gradient: Tensor, _: Tensor) -> tuple[Tensor, None, None, None]:
         gradient, target, counted = ctx.saved_tensors
         at_target = gradient.gather(-1, target).float() - ctx.target_share
-        gradient.scatter_(-1, target, at_target.to(gradient.dtype)).sub_(ctx.other_share)
+        # Not `scatter_`, which copies a bfloat16 tensor to float32 and back.
+        gradient[torch.arange(len(target), device=target.device), target[:, 0]] = at_target[:, 0].to(gradient.dtype)
+        gradient.sub_(ctx.other_share)
         return gradient.mul_((counted * loss_gradient).to(gradient.dtype)), None, None, None
 
 

@@ -1,0 +1,45 @@
+"""Let fairseq-generate and fairseq-interactive take their task from the checkpoint, not from `--task`."""
+
+import argparse
+import functools
+import pickle
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import torch
+from fairseq import options, utils
+from fairseq.tasks import TASK_REGISTRY
+
+from fairseq_xlnmt.errors import UserError
+
+
+def apply() -> None:
+    stock = options.parse_args_and_arch
+
+    @functools.wraps(stock)
+    def parse_args_and_arch(
+        parser: argparse.ArgumentParser, input_args: list[str] | None = None, *args: Any, **kwargs: Any
+    ) -> Any:
+        if parser.get_default("beam") is not None:  # a decoding command
+            known, _ = parser.parse_known_args(input_args)
+            if known.path:
+                parser.set_defaults(**_defaults(Path(utils.split_paths(known.path)[0]), known))
+        return stock(parser, input_args, *args, **kwargs)
+
+    options.parse_args_and_arch = parse_args_and_arch
+
+
+def _defaults(checkpoint: Path, given: argparse.Namespace) -> dict[str, Any]:
+    if not checkpoint.is_file():
+        raise UserError(f"there is no checkpoint {checkpoint}; give --path RUN/checkpoint_best.pt")
+    if not zipfile.is_zipfile(checkpoint):  # older than our tasks, or damaged: fairseq will say which
+        return {}
+    try:
+        state = torch.load(checkpoint, map_location="cpu", mmap=True, weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise UserError(f"{checkpoint} holds more than weights and settings, so loading it could run code") from error
+    task = (state.get("cfg") or {}).get("task")
+    if not isinstance(task, dict) or not hasattr(TASK_REGISTRY.get(task.get("_name")), "command_line_defaults"):
+        return {}
+    return {"task": task["_name"], **TASK_REGISTRY[task["_name"]].command_line_defaults(state["cfg"], given)}
