@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="runs whose learning curves the report shows; with --source, their attention and layer weights too",
     )
+    parser.add_argument("--source-lang", metavar="LANG", help="the language of --source, for a multilingual run")
 
 
 def run(args: argparse.Namespace) -> None:
@@ -52,7 +53,7 @@ def run(args: argparse.Namespace) -> None:
     if args.html:
         from fairseq_xlnmt.workflows.report import write_report
 
-        write_report(args.html, comparison, inputs, args.lang, _named(args.runs))
+        write_report(args.html, comparison, inputs, args.lang, _named(args.runs), args.source_lang)
         print(f"Wrote {args.html}", file=sys.stderr)
     print(FORMATS[args.format](comparison))
 
