@@ -1,0 +1,37 @@
+"""A cheaper output layer for training on batches of one target language."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+class OutputSubset:
+    """A softmax over the `own` pieces (a mask of the vocabulary), and a sample that stands for all the others.
+
+    Other languages' pieces hold little probability, so a few, weighted up to their number, estimate it well.
+    They are still pushed down, which lets decoding use the whole vocabulary. `num_samples` 0 keeps every piece.
+    """
+
+    def __init__(self, weight: Tensor, own: Tensor, num_samples: int) -> None:
+        self.weight, self.bias = weight, None
+        self.ids = torch.arange(len(weight), device=weight.device)
+        kept, others = self.ids[own], self.ids[~own]
+        if 0 < num_samples < len(others):
+            self.ids = torch.cat([kept, others[torch.randperm(len(others), device=weight.device)[:num_samples]]])
+            self.weight, self.bias = F.embedding(self.ids, weight), weight.new_zeros(len(self.ids))
+            self.bias[len(kept) :] = math.log(len(others) / num_samples)
+        self._columns = self.ids.new_zeros(len(weight))
+        self._columns[self.ids] = torch.arange(len(self.ids), device=weight.device)
+
+    def logits(self, states: Tensor) -> Tensor:
+        return F.linear(states, self.weight, self.bias)
+
+    def best(self, states: Tensor) -> Tensor:
+        """The most probable token ids."""
+        return self.ids[F.linear(states, self.weight).argmax(dim=-1)]
+
+    def columns(self, tokens: Tensor) -> Tensor:
+        """Where `logits` has these tokens, which must be among the `own` pieces."""
+        return self._columns[tokens]
