@@ -61,7 +61,7 @@ def _translate_text(
     options = options | {"glossary": load_glossary(options.get("glossary"), direction)}
     translator.alternatives([], *direction, **options)  # a bad option is refused before any input is awaited
     number = 0
-    for chunk in _input_chunks(source, direction[0]):
+    for chunk in input_chunks(source, direction[0]):
         rows = []
         for line, found in zip(chunk, translator.alternatives(chunk, *direction, **options), strict=True):
             number += 1
@@ -74,7 +74,7 @@ def _translate_text(
         yield "".join(f"{row}\n" for row in rows)
 
 
-def _input_chunks(source: Path | None, language: str) -> Iterator[list[str]]:
+def input_chunks(source: Path | None, language: str) -> Iterator[list[str]]:
     if source is None:
         yield from arriving_chunks(sys.stdin.buffer, "standard input")  # type: ignore[arg-type]
     elif source.is_fifo() or source.is_char_device():
