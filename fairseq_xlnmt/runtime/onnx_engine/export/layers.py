@@ -48,7 +48,7 @@ class Attention(nn.Module):
 
     def __init__(self, stock: MultiheadAttention, name: str) -> None:
         super().__init__()
-        self.name, self.out_proj = name, stock.out_proj
+        self.name, self.out_proj, self.kdim = name, stock.out_proj, stock.kdim
         self.heads, self.head_width, self.width = stock.num_heads, stock.head_dim, stock.embed_dim
 
     @staticmethod

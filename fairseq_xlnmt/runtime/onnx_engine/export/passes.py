@@ -17,7 +17,7 @@ class Axes(NamedTuple):
 
 
 class Passes:
-    """What all models share. `examples` are two inputs of the encoder that differ in batch size and, by more, in length."""
+    """`examples` are two inputs of the encoder that differ in batch size and, by more, in length."""
 
     def __init__(self, model: Any, examples: list[Tensors]) -> None:
         self.model = model

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 # Smaller tables, such as those of positions and languages, are not worth the rounding.
 SMALLEST_TABLE = 1_000_000
@@ -48,6 +49,10 @@ class _Rewriter:
         self.nodes: list[onnx.NodeProto] = []
         self.weights = {tensor.name: tensor for tensor in graph.initializer}
         self.producers = {name: node for node in graph.node for name in node.output}
+        self.constants = {"", *self.weights}
+        for node in graph.node:
+            if self.constants.issuperset(node.input):
+                self.constants.update(node.output)
         self.rows: dict[str, tuple[str, str, str]] = {}
 
     def rewrite(self, node: onnx.NodeProto) -> None:
@@ -75,14 +80,14 @@ class _Rewriter:
         product = self._weighted(x, weight.T if settings.get("transB") else weight)
         return self._add("Add", product, node.input[2]) if len(node.input) > 2 else product
 
-    def _constant(self, name: str) -> np.ndarray | None:
+    def _constant(self, name: str) -> Any:
+        """A tensor's value, or None if it depends on the input. The exporter leaves some weights to be reshaped."""
         if name in self.weights:
             return numpy_helper.to_array(self.weights[name])
-        node = self.producers.get(name)
-        if node is not None and node.op_type == "Constant":
-            return numpy_helper.to_array(node.attribute[0].t)
-        # The exporter stores equal weights once.
-        return self._constant(node.input[0]) if node is not None and node.op_type == "Identity" else None
+        if name not in self.constants:
+            return None
+        node = self.producers[name]
+        return ReferenceEvaluator(node).run([name], {each: self._constant(each) for each in node.input if each})[0]
 
     def _lookup(self, table: np.ndarray, indices: str) -> str:
         scale = _step(np.maximum(table.max(axis=1), -table.min(axis=1)))[:, None]

@@ -47,7 +47,7 @@ def learn_shortlist(
 
 
 def _copies(source_symbols: list[str], target_symbols: list[str]) -> Iterator[int]:
-    """Pairs, as `token * vocabulary + word`, in which the word spells all or part of the token, starting a word or not."""
+    """Each `token * vocabulary + word` whose word spells all or part of its token, after a space or not."""
     spelling: dict[str, list[int]] = {}
     for word, symbol in enumerate(target_symbols):
         spelling.setdefault(symbol.removeprefix(WORD_START), []).append(word)

@@ -78,6 +78,7 @@ def _trace(function: Function, owner: nn.Module, examples: list[Tensors], output
             dynamic_axes=varying,
             opset_version=20,
             dynamo=False,
+            autograd_inlining=False,
         )
         return onnx.load(path)
 
