@@ -60,7 +60,8 @@ def create_app(translators: Sequence[Translator], settings: ServerSettings, **se
         app.add_route(path, endpoint, ["GET", "POST"])
 
     languages = catalogue.describe()
-    summary = " · ".join(" → ".join(map(language_name, direction)) for direction in catalogue.translators)
+    names = [" → ".join(map(language_name, direction)) for direction in catalogue.translators]
+    summary = " · ".join(names) if len(names) <= 2 else f"{len(names)} directions between {len(languages)} languages"
     page = render("translate", languages=languages, summary=summary, key_required=bool(settings.api_key))
     app.add_route("/translate", gate.guard(translate), ["POST"])
     app.add_route("/detect", gate.guard(detect), ["POST"])
