@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import torch
 
+from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.runtime.search_options import SearchOptions
 from fairseq_xlnmt.runtime.weights import build_model, read_weights
+from fairseq_xlnmt.text.codec import EOS
 from fairseq_xlnmt.text.translation import Hypothesis
 
 if TYPE_CHECKING:
@@ -33,9 +35,14 @@ class FairseqEngine:
 
     @classmethod
     def load(cls, folders: "Sequence[ModelFolder]", threads: int | None = None) -> "FairseqEngine":
+        """The engine of a model and, if there is a second folder, its reranker."""
         if threads is not None:
             torch.set_num_threads(threads)
         tasks, models = zip(*map(load_model, folders), strict=True)
+        from fairseq_xlnmt.modules.one_pass_generator import is_one_pass
+
+        if len(models) > 1 and list(map(is_one_pass, models)) != [True, False]:
+            raise UserError("only a one-pass model takes a reranker, which must be autoregressive; drop the reranker")
         device = "cuda" if torch.cuda.is_available() else "cpu"
         return cls(tasks[0], [model.to(device) for model in models])
 
@@ -52,18 +59,23 @@ class FairseqEngine:
                 found = self.task.generate(generator, self.models, [sources[index] for index in batch], direction)
                 for index, hypotheses in zip(batch, found, strict=True):
                     best = hypotheses[: options.nbest]
-                    results[index] = [self._convert(hypothesis, len(sources[index]), align) for hypothesis in best]
+                    results[index] = [to_hypothesis(hypothesis, len(sources[index]), align) for hypothesis in best]
         return results
 
     def _convert(self, found: dict[str, Any], source_length: int, align: bool) -> Hypothesis:
-        ids = found["tokens"].tolist()
-        if ids[-1:] == [self.task.target_dictionary.eos()]:
-            ids.pop()
-        attention = found.get("attention")  # source x target
-        alignment = None
-        if align and source_length and attention is not None and attention.numel():
-            alignment = attention[:source_length, : len(ids)].argmax(dim=0).tolist()
-        return Hypothesis(ids, float(found["score"]), alignment)
+        return to_hypothesis(found, source_length, align)
+
+
+def to_hypothesis(found: dict[str, Any], source_length: int, align: bool) -> Hypothesis:
+    """Our form of one of fairseq's hypotheses."""
+    ids = found["tokens"].tolist()
+    if ids[-1:] == [EOS]:
+        ids.pop()
+    attention = found.get("attention")  # source x target
+    alignment = None
+    if align and source_length and attention is not None and attention.numel():
+        alignment = attention[:source_length, : len(ids)].argmax(dim=0).tolist()
+    return Hypothesis(ids, float(found["score"]), alignment)
 
 
 def _batches(sources: list[list[int]], batch_size: int) -> Iterator[list[int]]:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -36,8 +37,11 @@ class ModelFolder:
         config = _read_config(path)
         # The weights and the graphs are large, and only the engine that reads them has them checked.
         _check(path, config, [file for file in config["files"] if not file.startswith((WEIGHTS, f"{ENGINE}/"))])
-        _confine(path, [*path.glob("dict.*.txt"), *_tree(path / "pipeline")])
-        return cls(path, config, Pipeline.load(path / "pipeline"))
+        _confine(path, _tree(path / "pipeline"))
+        pipeline = Pipeline.load(path / "pipeline")
+        languages = {*pipeline.languages, *chain(*pipeline.directions)}
+        _confine(path, [path / f"dict.{language}.txt" for language in languages])
+        return cls(path, config, pipeline)
 
     def checked(self, name: str) -> Path:
         """The path of a file or subfolder, once it is known to be intact and to lead nowhere else."""

@@ -12,7 +12,9 @@ _WORD = re.compile(r"[A-Za-z0-9_,-]*")
 # Such as fconv's "[(256, 3)] * 4". It holds no name, so evaluating it can reach nothing.
 _NUMBER_LIST = re.compile(r"(?!.*\*\*)(?:[0-9 \[\](),.*+-]|True|False)+")
 # Settings in which even one plain word is looked up on disk, or picks code for transformers to fetch.
-_LOOKS_OUTSIDE = re.compile(r"(?:^|_)(?:path|dir|logdir|file|data|auto_map|implementation|quantization_config)$")
+_LOOKS_OUTSIDE = re.compile(
+    r"(?:^|_)(?:path|dir|logdir|file|data|auto_map|backbone|implementation|quantization_config)$"
+)
 
 
 def harmless(value: Any) -> Any:

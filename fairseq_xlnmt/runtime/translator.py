@@ -14,7 +14,7 @@ from fairseq_xlnmt.runtime.model_folder import ALIGNMENT_DICTIONARY, DECODING_SE
 from fairseq_xlnmt.runtime.search_options import Engine, SearchOptions, check_number
 from fairseq_xlnmt.runtime.translating_files import translate_file
 from fairseq_xlnmt.text.glossary import Glossary
-from fairseq_xlnmt.text.translation import Hypothesis, Translation, translate_lines
+from fairseq_xlnmt.text.translation import MAX_TOKENS, Hypothesis, Translation, translate_lines
 
 ENGINES = ("auto", "onnx", "fairseq")
 
@@ -119,6 +119,7 @@ class Translator:
             nbest=nbest,
             glossary=load_glossary(glossary, direction),
             protect=protect,
+            max_tokens=self._max_tokens,
             replacements=self._replacements if replace_unk else None,
         )
 
@@ -137,6 +138,12 @@ class Translator:
             beam = max(SearchOptions(**settings).beam, nbest)
         given = {"beam": beam, "nbest": nbest, "lenpen": lenpen, "batch_size": batch_size}
         return SearchOptions(**settings | {name: value for name, value in given.items() if value is not None})
+
+    @cached_property
+    def _max_tokens(self) -> int | None:
+        """Set only for a model with unusually few positions, one of which EOS takes."""
+        positions = self.folder.config["task"].get("max_source_positions")
+        return positions - 1 if isinstance(positions, int) and 1 < positions <= MAX_TOKENS else None
 
     @cached_property
     def _replacements(self) -> Mapping[str, str]:
@@ -170,8 +177,12 @@ def _has_gpu() -> bool:
 def _open_reranker(name: PathLike, folder: ModelFolder) -> ModelFolder:
     reranker = ModelFolder.open(name)
     ours, theirs = folder.pipeline, reranker.pipeline
-    if ours.directions != theirs.directions or any(
-        ours.codec(language).symbols != theirs.codec(language).symbols for language in ours.languages
+    if (
+        ours.languages != theirs.languages
+        or set(ours.directions) - set(theirs.directions)
+        or any(ours.codec(language).symbols != theirs.codec(language).symbols for language in ours.languages)
     ):
-        raise UserError(f"{name} has other languages or another vocabulary; train the reranker on the same data folder")
+        raise UserError(
+            f"{name} has other directions or another vocabulary; train the reranker on the same data folder"
+        )
     return reranker

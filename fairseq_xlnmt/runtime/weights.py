@@ -1,5 +1,6 @@
 """From settings and tensors, which may be a stranger's, to a fairseq model; and its tensors back to a file."""
 
+import json
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -32,9 +33,11 @@ def build_model(
         _check_known(task_name, architecture, origin)
         fixed = {"task": task_name, "data": str(dictionaries), "eval_bleu": False}
         task = tasks.setup_task(Namespace(**{**task_settings, **fixed}))
+        # Without a configuration, a model that has a pretrained encoder would go and fetch the one that is named.
+        encoder = model_settings["pretrained_config"] = model_settings.get("pretrained_config") or "{}"
+        _check_encoder(json.loads(encoder), origin)
         model = task.build_model(Namespace(**model_settings), from_checkpoint=True)
-        tied = {name: weights[first] for name, first in _first_names(model).items() if first in weights}
-        model.load_state_dict({**tied, **weights})
+        load_weights(model, weights)
     except (UserError, OSError):
         raise
     except Exception as error:  # fairseq answers a wrong setting with any kind of exception
@@ -59,6 +62,24 @@ def _check_known(task: str, architecture: str, origin: Path) -> None:
         raise UserError(f"{origin} has the architecture {architecture!r}, which a model folder cannot hold; {advice}")
     if not is_ours(TASK_REGISTRY.get(task)):
         raise UserError(f"{origin} has the task {task!r}, which a model folder cannot hold; {advice}")
+
+
+def _check_encoder(config: dict[str, Any], origin: Path) -> None:
+    """Some of transformers' image models load a backbone as they are built, so only text models are allowed."""
+    if config:
+        from transformers.models.auto import modeling_auto
+
+        kinds = ("TEXT_ENCODING", "MASKED_LM", "SEQUENCE_CLASSIFICATION")
+        if not any(config["model_type"] in getattr(modeling_auto, f"MODEL_FOR_{kind}_MAPPING_NAMES") for kind in kinds):
+            raise UserError(
+                f"{origin} has a {config['model_type']!r} encoder, no known text model; upgrade transformers"
+            )
+
+
+def load_weights(model: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:
+    """Load a state in which tied weights may have their first name alone."""
+    tied = {name: weights[first] for name, first in _first_names(model).items() if first in weights}
+    model.load_state_dict(tied | weights)
 
 
 def _first_names(model: torch.nn.Module) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,10 +28,12 @@ def export(run_or_checkpoint: Path, out: Path, data: Path | None = None, scores:
     checkpoint = Checkpoint.read(run_or_checkpoint)
     corpus = _find_data(checkpoint, data)
     task, model = build_model(checkpoint.task, checkpoint.model, corpus.path, checkpoint.weights, checkpoint.path)
+    # A bilingual model may have been trained on one direction of a multilingual folder.
+    corpus = replace(corpus, directions=task.directions)
     settings = {"task": checkpoint.task, "model": checkpoint.model, "decoding": task.decoding_defaults(model)}
     with replacing_folder(out, model_folder.CONFIG) as draft:
         write_weights(model, draft / model_folder.WEIGHTS)
-        _write_vocabularies(task.pipeline, corpus, draft)
+        _write_vocabularies(replace(task.pipeline, directions=task.directions), corpus, draft)
         _write_engine(task, model, corpus, draft)
         model_folder.write_config(draft, settings)
         translator = Translator.load(draft)  # what cannot be loaded is not shipped

@@ -4,7 +4,7 @@ import json
 import os
 import shutil
 
-import huggingface_hub
+import huggingface_hub.constants
 import pytest
 
 from fairseq_xlnmt import Translator
