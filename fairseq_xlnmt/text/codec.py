@@ -34,6 +34,10 @@ def escape(text: str) -> str:
     return _NEEDS_ESCAPE.sub(lambda match: _ESCAPES[match[0]], text)
 
 
+def unescape(text: str) -> str:
+    return _ESCAPED.sub(lambda match: _UNESCAPES.get(match[0], ""), text)
+
+
 def _piece_bytes(piece: str) -> bytes:
     if BYTE_PIECE.fullmatch(piece):
         return bytes.fromhex(piece.replace("<0x", "").replace(">", ""))
@@ -76,7 +80,7 @@ class Codec(ABC):
     def decode_pieces(self, pieces: Iterable[str]) -> str:
         # A model can stop halfway through the bytes of a character.
         text = b"".join(_piece_bytes(piece) for piece in pieces if piece not in SPECIALS).decode(errors="ignore")
-        return normalize(_ESCAPED.sub(lambda match: _UNESCAPES.get(match[0], ""), text.replace(WORD_START, " ")))
+        return normalize(unescape(text.replace(WORD_START, " ")))
 
     @cached_property
     def index(self) -> dict[str, int]:

@@ -2,17 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-import regex
-
-from fairseq_xlnmt.text.languages import UNSPACED, lower_in_place, normalize
-
-# A character of a script that has spaces between words; two in a row are inside one word.
-_LETTER = rf"[[\w\u180e]--[{UNSPACED}]]"
-_INSIDE_WORD = regex.compile(f"(?<={_LETTER})(?={_LETTER})", regex.VERSION1)
-
-
-def inside_word(text: str, position: int) -> bool:
-    return _INSIDE_WORD.match(text, position) is not None
+from fairseq_xlnmt.text.languages import inside_word, lower_in_place, normalize
 
 
 class Glossary:

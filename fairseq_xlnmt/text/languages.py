@@ -4,7 +4,10 @@ import re
 import unicodedata
 from functools import lru_cache
 
+import regex
+
 from fairseq_xlnmt.errors import UserError
+from fairseq_xlnmt.text.mongolian import JOINT
 
 # Scripts written without spaces between words, as the inside of a regex character class:
 # Thai and Lao, Tibetan, Myanmar, Khmer, then Han and kana with their full-width punctuation.
@@ -22,6 +25,8 @@ _ALIASES = {"mong": "mn", "khk": "mn", "mvf": "mn", "cmn": "zh", "zsm": "ms", "z
 # U+202F is white space to Python, but in Mongolian it joins a suffix to its word.
 _SPACING = re.compile(r"[^\S\u202f]+")
 _SURROGATES = re.compile("[\ud800-\udfff]")
+_SPACED_LETTER = rf"(?!{JOINT.pattern})[[\w\u180e]--[{UNSPACED}]]"
+_INSIDE_WORD = regex.compile(rf"(?<={_SPACED_LETTER}|[\u202f\u180e])(?={_SPACED_LETTER})", regex.VERSION1)
 
 
 def _primary(tag: str) -> str:
@@ -75,3 +80,8 @@ def normalize(line: str) -> str:
 def lower_in_place(text: str) -> str:
     """Lower-cased text in which every character keeps its position."""
     return text.replace("İ", "i").lower()  # the one letter that would grow
+
+
+def inside_word(text: str, position: int) -> bool:
+    """Whether a position lies between two letters of a script that has spaces between its words."""
+    return _INSIDE_WORD.match(text, position) is not None

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import count
+from functools import cached_property
 
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.text.codec import MASKS, UNK, WORD_START, Codec
-from fairseq_xlnmt.text.glossary import Glossary, inside_word
-from fairseq_xlnmt.text.languages import normalize, same_language, sentence_gap
+from fairseq_xlnmt.text.glossary import Glossary
+from fairseq_xlnmt.text.languages import inside_word, same_language, sentence_gap
 from fairseq_xlnmt.text.mongolian import count_menksoft
 from fairseq_xlnmt.text.pipeline import Pipeline
-from fairseq_xlnmt.text.protection import MASK, Masked, join_parts, mask_source
+from fairseq_xlnmt.text.protection import Masked, join_parts
 from fairseq_xlnmt.text.splitting import split_sentences, split_to_fit
 
 MAX_LINE_CHARACTERS = 1_000_000
 MAX_TOKENS = 200
-# No piece is longer, so a text of more characters than this for each token need not be encoded to be measured.
+# A text with more characters than this for each token is too long without being encoded.
 _LONGEST_PIECE = 50
 
 
@@ -41,26 +41,41 @@ class Source:
     """A line, or a part of one, as the model reads it."""
 
     masked: Masked
-    ids: list[int]  # without EOS
     codec: Codec
-    protect: bool = True
+
+    @cached_property
+    def ids(self) -> list[int]:
+        """Without EOS."""
+        return self.codec.encode(self.masked.text)
+
+    @property
+    def needs_model(self) -> bool:
+        """Whether there is anything to translate. For a rule of dashes or a lone emoji, a model would invent words."""
+        text = self.masked.plain_text
+        return bool(text) if self.masked.values else any(character.isalnum() for character in text)
+
+    def fits(self, max_tokens: int) -> bool:
+        too_long = len(self.masked.text) > max_tokens * _LONGEST_PIECE or len(self.masked.values) > len(MASKS)
+        return not too_long and len(self.ids) <= max_tokens
+
+    def copy(self) -> str:
+        return self.masked.restore(self.masked.text)
+
+    def read(self, hypothesis: Hypothesis, codec: Codec, replacements: Mapping[str, str] | None) -> str:
+        pieces = [codec.symbols[index] for index in hypothesis.ids]
+        if replacements is not None and UNK in hypothesis.ids:
+            pieces = replace_unknowns(pieces, hypothesis, self.codec.pieces(self.masked.text), replacements)
+        return self.masked.restore(codec.decode_pieces(pieces))
 
 
 def prepare_source(line: str, codec: Codec, *, glossary: Glossary | None = None, protect: bool = True) -> Source:
     """The first half of translating a line in one piece."""
-    masked = mask_source(normalize(line), glossary, protect=protect)
-    if not protect and not glossary:
-        masked = Masked(normalize(line), ())
-    return Source(masked, codec.encode(masked.text), codec, protect)
+    return Source(Masked.of(line, glossary, protect=protect), codec)
 
 
 def finish(source: Source, hypothesis: Hypothesis, codec: Codec, replacements: Mapping[str, str] | None = None) -> str:
     """The second half: plain text from the target's `codec`, which is blank only if the source was."""
-    if not source.masked.text:
-        return ""
-    text = _decode(source, hypothesis, codec, replacements)
-    # When the model says nothing, the source is more use than a blank.
-    return _restore(source, text) or _restore(source, source.masked.text)
+    return _alternatives(source, [hypothesis], codec, replacements, 1)[0].text
 
 
 def replace_unknowns(
@@ -91,36 +106,28 @@ def translate_lines(
     replacements: Mapping[str, str] | None = None,
 ) -> list[list[Translation]]:
     """From 1 to `nbest` different translations of each line, best first. `search` is called once at most."""
-    source_codec, target_codec = map(pipeline.codec, direction)
-    terms = Glossary(glossary) if isinstance(glossary, Mapping) else glossary
-    usual, most = _length_limits(pipeline, direction[0], max_tokens)
     lines = list(lines)
+    if (longest := max(map(len, lines), default=0)) > MAX_LINE_CHARACTERS:
+        raise UserError(
+            f"a line has {longest:,} characters and the limit is {MAX_LINE_CHARACTERS:,}; "
+            "put each paragraph on a line of its own"
+        )
     if same_language(direction[0], "mn"):
         count_menksoft(lines, "the input")
-    parts_by_line = []
-    for line in lines:
-        if len(line) > MAX_LINE_CHARACTERS:
-            raise UserError(
-                f"a line has {len(line):,} characters and the limit is {MAX_LINE_CHARACTERS:,}; "
-                "put each paragraph on a line of its own"
-            )
-        parts_by_line.append(_parts(line, source_codec, terms, protect, usual, most))
-    # Equal parts are searched once.
-    distinct = dict.fromkeys(tuple(part.ids) for parts in parts_by_line for part in parts if _has_text(part))
+    source_codec, target_codec = map(pipeline.codec, direction)
+    terms = Glossary(glossary) if isinstance(glossary, Mapping) else glossary
+    limits = _length_limits(pipeline, direction[0], max_tokens)
+    parts_by_line = [
+        _split(prepare_source(line, source_codec, glossary=terms, protect=protect), *limits) for line in lines
+    ]
+
+    distinct = dict.fromkeys(tuple(part.ids) for parts in parts_by_line for part in parts if part.needs_model)
     found = dict(zip(distinct, search([list(ids) for ids in distinct]) if distinct else [], strict=True))
 
     def alternatives(part: Source) -> list[Translation]:
-        scores: dict[str, float] = {}
-        for hypothesis in found.get(tuple(part.ids), []) if _has_text(part) else []:
-            if len(scores) < nbest and (text := _restore(part, _decode(part, hypothesis, target_codec, replacements))):
-                scores.setdefault(text, hypothesis.score)
-        if not scores:
-            hypotheses = found.get(tuple(part.ids))
-            scores[_restore(part, part.masked.text)] = hypotheses[0].score if hypotheses else 0.0
-        return [Translation(text, score) for text, score in scores.items()]
+        return _alternatives(part, found.get(tuple(part.ids), []), target_codec, replacements, nbest)
 
-    gap = sentence_gap(direction[1])
-    return [_join(parts, [alternatives(part) for part in parts], gap) for parts in parts_by_line]
+    return [_join(parts, list(map(alternatives, parts)), sentence_gap(direction[1])) for parts in parts_by_line]
 
 
 def _length_limits(pipeline: Pipeline, language: str, max_tokens: int | None) -> tuple[int, int]:
@@ -135,51 +142,44 @@ def _length_limits(pipeline: Pipeline, language: str, max_tokens: int | None) ->
     return min(usual, most), most
 
 
-def _parts(line: str, codec: Codec, glossary: Glossary | None, protect: bool, usual: int, most: int) -> list[Source]:
-    whole = prepare_source(line, codec, glossary=glossary, protect=protect)
-    values = whole.masked.values
-    if len(whole.ids) <= usual and len(values) <= len(MASKS):
-        return [whole]
-
+def _split(whole: Source, usual: int, most: int) -> list[Source]:
     def part(text: str) -> Source:
-        own, numbers = [values[int(number) - 1] for number in MASK.findall(text)] if values else [], count(1)
-        text = MASK.sub(lambda _: f"{{{next(numbers)}}}", text) if values else text
-        return Source(Masked(text, own), codec.encode(text), codec, protect)
+        return Source(whole.masked.excerpt(text), whole.codec)
 
-    def fits(text: str) -> bool:
-        if len(text) > most * _LONGEST_PIECE:
-            return False
-        source = part(text)
-        return len(source.ids) <= most and len(source.masked.values) <= len(MASKS)
-
-    return [part(text) for sentence in split_sentences(whole.masked.text) for text in split_to_fit(sentence, fits)]
+    if whole.fits(usual):
+        return [whole]
+    sentences = split_sentences(whole.masked.text)
+    return [part(text) for sentence in sentences for text in split_to_fit(sentence, lambda text: part(text).fits(most))]
 
 
-def _has_text(source: Source) -> bool:
-    return bool(
-        source.ids and (MASK.sub("", source.masked.text) if source.masked.values else source.masked.text).strip()
-    )
-
-
-def _decode(source: Source, hypothesis: Hypothesis, codec: Codec, replacements: Mapping[str, str] | None) -> str:
-    pieces = [codec.symbols[index] for index in hypothesis.ids]
-    if UNK in hypothesis.ids and replacements is not None and source.ids:
-        pieces = replace_unknowns(pieces, hypothesis, source.codec.pieces(source.masked.text), replacements)
-    return codec.decode_pieces(pieces)
-
-
-def _restore(source: Source, text: str) -> str:
-    return source.masked.restore(text) if source.protect or source.masked.values else normalize(text)
+def _alternatives(
+    source: Source, hypotheses: Sequence[Hypothesis], codec: Codec, replacements: Mapping[str, str] | None, nbest: int
+) -> list[Translation]:
+    if not source.needs_model:
+        return [Translation(source.copy(), 0.0)]
+    scores: dict[str, float] = {}
+    for hypothesis in hypotheses:
+        if len(scores) < nbest and (text := source.read(hypothesis, codec, replacements)):
+            scores.setdefault(text, hypothesis.score)
+    # When the model says nothing, the source is of more use than a blank.
+    scores = scores or {source.copy(): hypotheses[0].score if hypotheses else 0.0}
+    return [Translation(text, score) for text, score in scores.items()]
 
 
 def _join(parts: Sequence[Source], alternatives: Sequence[list[Translation]], gap: str) -> list[Translation]:
-    """The k-th translation of a line joins the k-th of each of its parts, or the last that a part has."""
+    """The best of every part, and then the lines that differ from that in one part, most probable first."""
     if len(parts) == 1:
         return alternatives[0]
-    weights = [len(part.ids) + 1 for part in parts]
+    total = sum(len(part.ids) + 1 for part in parts)
+    weights = [(len(part.ids) + 1) / total for part in parts]
+    best_score = sum(weight * options[0].score for weight, options in zip(weights, alternatives, strict=True))
+    swaps = [
+        (weights[position] * (options[0].score - option.score), position, option.text)
+        for position, options in enumerate(alternatives)
+        for option in options[1:]
+    ]
     joined = []
-    for rank in range(max(map(len, alternatives))):
-        chosen = [options[min(rank, len(options) - 1)] for options in alternatives]
-        score = sum(weight * option.score for weight, option in zip(weights, chosen, strict=True)) / sum(weights)
-        joined.append(Translation(join_parts([option.text for option in chosen], gap), score))
+    for loss, position, text in [(0.0, 0, alternatives[0][0].text), *sorted(swaps)][: max(map(len, alternatives))]:
+        texts = [text if index == position else options[0].text for index, options in enumerate(alternatives)]
+        joined.append(Translation(join_parts(texts, gap), best_score - loss))
     return joined

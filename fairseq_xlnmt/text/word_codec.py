@@ -17,10 +17,8 @@ from fairseq_xlnmt.text.mongolian import JOINT
 DEFAULT_CAP = 50_000
 _LETTER = rf"(?!{JOINT.pattern})[[\w\p{{Cf}}]--[_{UNSPACED}]]\p{{M}}*+"
 # A joint or a hyphen (Cyrillic "Chrome-ийн") starts the token of the suffix that it attaches.
-_UNIT = regex.compile(
-    rf"(?P<space> )?(?:(?P<han>\p{{Han}}{{1,1000}})|(?P<word>{MASK_PATTERN}|[-\u202f\u180e]?(?:{_LETTER}){{1,80}}|.\p{{M}}*+))",
-    regex.VERSION1,
-)
+_WORD = rf"{MASK_PATTERN}|[-\u202f\u180e]?(?:{_LETTER}){{1,80}}|.\p{{M}}*+"
+_UNIT = regex.compile(rf"(?P<space> )?(?:(?P<han>\p{{Han}}{{1,1000}})|(?P<word>{_WORD}))", regex.VERSION1)
 
 
 def split_words(line: str, language: str) -> Iterator[tuple[str, str]]:
