@@ -126,8 +126,8 @@ class GlancingCriterion(FairseqCriterion):
             with torch.no_grad(), torch.random.fork_rng([target.device] if target.is_cuda else []):
                 states = decoder.extract_features(canvas, encoder_out)
                 layout = lay_out(states)
-                predicted = canvas.masked_scatter(hidden, output.best(states[hidden]))
-                canvas = torch.where(glance(predicted, layout.tokens, hidden, ratio), layout.tokens, canvas)
+                wrong = hidden.masked_scatter(hidden, output.is_wrong(states[hidden], layout.tokens[hidden]))
+                canvas = torch.where(glance(wrong, hidden, ratio), layout.tokens, canvas)
             torch.clear_autocast_cache()  # weights that were cast without gradients must not serve the second pass
         states = decoder.extract_features(canvas, encoder_out)
         layout = layout or lay_out(states)

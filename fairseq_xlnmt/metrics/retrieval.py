@@ -11,7 +11,7 @@ _QUERIES_AT_ONCE = 256
 
 
 def retrieval_accuracy(pairs: Sequence[tuple[str, str]], embed: Embed, cosine: bool = True) -> tuple[float, int]:
-    """The percentage of distinct left sides to which no right side is nearer than one of their own, and their number."""
+    """The percentage of distinct left sides whose nearest right side is one of their own, and their number."""
     candidates = {text: index for index, text in enumerate(dict.fromkeys(right for _, right in pairs))}
     answers = defaultdict(list)
     for left, right in pairs:

@@ -10,10 +10,9 @@ def choose_randomly(eligible: Tensor, counts: Tensor) -> Tensor:
     return (draws.argsort(dim=1).argsort(dim=1) < counts[:, None]) & eligible
 
 
-def glance(predicted: Tensor, reference: Tensor, hidden: Tensor, ratio: float) -> Tensor:
-    """Which `hidden` slots to reveal: floor(ratio * errors) of each row, whether they were right or wrong."""
-    errors = (predicted.ne(reference) & hidden).sum(dim=1)
-    return choose_randomly(hidden, share_of(errors, ratio))
+def glance(wrong: Tensor, hidden: Tensor, ratio: float) -> Tensor:
+    """Which `hidden` slots to reveal: in each row floor(ratio * wrong slots), drawn from right and wrong alike."""
+    return choose_randomly(hidden, share_of((wrong & hidden).sum(dim=1), ratio))
 
 
 def share_of(counts: Tensor, share: float) -> Tensor:

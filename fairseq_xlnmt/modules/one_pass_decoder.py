@@ -19,7 +19,9 @@ class OnePassDecoder(TaggedDecoder):
     def __init__(self, cfg: Any, dictionary: Any, embed_tokens: nn.Embedding) -> None:
         super().__init__(cfg, dictionary, embed_tokens)
         self.copy_source = cfg.copy_source
-        self.placeholder = nn.Parameter(torch.randn(self.embed_dim) * self.embed_dim**-0.5)
+        # Neighbours that copy the same source token get the second vector, so that CTC can tell where a token starts.
+        self.placeholders = nn.Embedding(2 if cfg.copy_source == "uniform" else 1, self.embed_dim)
+        nn.init.normal_(self.placeholders.weight, std=self.embed_dim**-0.5)
         self.copy_query = nn.Linear(self.embed_dim, self.embed_dim, bias=False) if cfg.copy_source == "soft" else None
         for layer in self.layers:
             layer.need_attn = False  # nothing reads the weights, and attention is faster without them
@@ -35,7 +37,7 @@ class OnePassDecoder(TaggedDecoder):
         padding = canvas.eq(self.padding_idx)
         positions = self.embed_positions(canvas)
         known = self.embed_scale * self.embed_tokens(canvas.clamp(min=0))
-        inputs = torch.where(canvas.eq(HIDDEN)[..., None], self._placeholders(encoder_out, padding, positions), known)
+        inputs = torch.where(canvas.eq(HIDDEN)[..., None], self._hidden_inputs(encoder_out, padding, positions), known)
         inputs = inputs + positions + self.embed_scale * self.embed_languages(tags)
         states, _ = self.run_layers(inputs, encoder_out, self_attn_padding_mask=padding)
         return states + self.embed_languages(tags if output_tags is None else output_tags)
@@ -44,17 +46,19 @@ class OnePassDecoder(TaggedDecoder):
         """Logits (batch, slots, vocabulary)."""
         return self.output_projection(self.extract_features(canvas, encoder_out, tags))
 
-    def _placeholders(self, encoder_out: EncoderOut, padding: Tensor, positions: Tensor) -> Tensor:
-        placeholder = self.embed_scale * self.placeholder
+    def _hidden_inputs(self, encoder_out: EncoderOut, padding: Tensor, positions: Tensor) -> Tensor:
         source_padding = encoder_out["encoder_padding_mask"][0]
+        if self.copy_source == "uniform":
+            states = encoder_out["encoder_out"][0].transpose(0, 1)  # batch x source x width
+            index = spread_evenly(source_padding, padding)
+            continues = index.eq(torch.cat([index[:, :1] - 1, index[:, :-1]], dim=1))
+            copies = states.gather(1, index[..., None].expand(-1, -1, self.embed_dim))
+            return self.embed_scale * self.placeholders(continues.long()) + copies
+        placeholder = self.embed_scale * self.placeholders.weight
         if self.copy_query is not None:
             embeddings = encoder_out["encoder_embedding"][0]
             scores = self.copy_query(positions) @ embeddings.transpose(1, 2) * self.embed_dim**-0.5
             return placeholder + scores.masked_fill(source_padding[:, None], -1e4).softmax(dim=-1) @ embeddings
-        if self.copy_source == "uniform":
-            states = encoder_out["encoder_out"][0].transpose(0, 1)  # batch x source x width
-            index = spread_evenly(source_padding, padding)
-            return placeholder + states.gather(1, index[..., None].expand(-1, -1, self.embed_dim))
         return placeholder
 
 

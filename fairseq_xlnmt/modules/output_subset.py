@@ -28,9 +28,10 @@ class OutputSubset:
     def logits(self, states: Tensor) -> Tensor:
         return F.linear(states, self.weight, self.bias)
 
-    def best(self, states: Tensor) -> Tensor:
-        """The most probable token ids."""
-        return self.ids[F.linear(states, self.weight).argmax(dim=-1)]
+    def is_wrong(self, states: Tensor, tokens: Tensor) -> Tensor:
+        """Where another piece is more probable than `tokens`. On a CPU, `amax` is many times faster than `argmax`."""
+        logits = F.linear(states, self.weight)
+        return logits.gather(1, self.columns(tokens)[:, None])[:, 0] < logits.amax(dim=1)
 
     def columns(self, tokens: Tensor) -> Tensor:
         """Where `logits` has these tokens, which must be among the `own` pieces."""

@@ -164,25 +164,22 @@ class MultilingualTask(TextTranslationTask):
 
     @classmethod
     def command_line_defaults(cls, saved: dict[str, Any], given: Namespace) -> dict[str, Any]:
-        if (folder := Path(given.data, "pipeline")).is_dir():
-            source, target = _one_direction(Pipeline.load(folder), given.source_lang, given.target_lang)
-            saved = saved | {"task": saved["task"] | {"source_lang": source, "target_lang": target}}
-        return super().command_line_defaults(saved, given)
+        """As a bilingual task's, except that the checkpoint does not choose the direction."""
+        target = getattr(given, "target_lang", None) or saved["task"]["target_lang"] or "en"
+        defaults = super().command_line_defaults(saved | {"task": saved["task"] | {"target_lang": target}}, given)
+        return defaults | {"source_lang": None, "target_lang": None}
 
     def build_generator(self, models: list[nn.Module], args: Any, **kwargs: Any) -> Any:
+        on_command_line = hasattr(args, "iter_decode_with_beam")  # our engines name the direction with each batch
+        if on_command_line and self.pipeline and not self.direction_is_given:
+            _one_direction(self.pipeline, None, None)
         if not any(map(is_one_pass, models)):
             return super().build_generator(models, args, **kwargs)
-        beam = args.beam
-        if hasattr(args, "iter_decode_with_beam"):  # fairseq's command line, where --beam is 5 unless told otherwise
-            beam = args.iter_decode_with_beam
-            if name := next((name for name in _STEPWISE_ONLY if getattr(args, name)), None):
-                raise UserError(f"a one-pass model cannot follow --{name.replace('_', '-')}; drop the flag")
+        if on_command_line and (name := next((name for name in _STEPWISE_ONLY if getattr(args, name)), None)):
+            raise UserError(f"a one-pass model cannot follow --{name.replace('_', '-')}; drop the flag")
+        # fairseq's --beam is 5 unless told otherwise, so there the length beam has a flag of its own.
+        beam = args.iter_decode_with_beam if on_command_line else args.beam
         return OnePassGenerator(models, beam, args.max_len_a, args.max_len_b)
-
-    def inference_step(self, *args: Any, **kwargs: Any) -> Any:
-        if self.pipeline and not self.direction_is_given:
-            _one_direction(self.pipeline, None, None)
-        return super().inference_step(*args, **kwargs)
 
 
 def _one_direction(pipeline: Pipeline, source: str | None, target: str | None) -> Direction:

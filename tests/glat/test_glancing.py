@@ -23,7 +23,7 @@ def test_exactly_the_floor_of_ratio_times_errors_is_revealed_and_never_padding(r
     hidden = torch.arange(14) < torch.tensor([[12], [7], [9]])
     wrong = (torch.arange(14) < torch.tensor([[10], [5], [0]])) | ~hidden
     torch.manual_seed(0)
-    draws = torch.stack([glance(wrong.long(), torch.zeros(3, 14), hidden, ratio) for _ in range(60)])
+    draws = torch.stack([glance(wrong, hidden, ratio) for _ in range(60)])
     assert all(revealed.sum(dim=1).tolist() == counts for revealed in draws)
     assert not (draws & ~hidden).any()
     # Right and wrong slots are revealed alike.
@@ -149,5 +149,5 @@ def test_a_switched_target_keeps_its_frame_and_is_translated_back(
 
 
 def test_code_switching_is_refused_with_two_languages(bilingual_toy):
-    with pytest.raises(UserError, match="at least 3 languages.*de, en"):
+    with pytest.raises(UserError, match=r"at least 3 languages.*de, en"):
         bilingual_toy.criterion(csbt_weight=1)
