@@ -78,11 +78,9 @@ def _read_history(path: Path) -> list[dict[str, Any]]:
     if not path.exists():
         return []
     try:
-        # A resumed run repeats the validations since its last checkpoint.
-        by_update = {entry["update"]: entry for entry in map(json.loads, filter(str.strip, read_lines(path)))}
+        return sorted(map(json.loads, filter(str.strip, read_lines(path))), key=lambda entry: entry["update"])
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{path} is damaged ({error}); delete its broken line, or leave this run out") from error
-    return [by_update[update] for update in sorted(by_update)]
 
 
 def _model_sections(

@@ -1,16 +1,20 @@
 """Joining the lines of concurrent requests into batches.
 
-Nothing waits for a batch to fill: whatever arrives while the model is busy goes into its next batch.
+Whatever arrives while the model is busy goes into its next batch. A lone client never waits for a batch to fill.
 """
 
 import asyncio
+import time
 from collections import deque
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Result = TypeVar("Result")
+
+_LONGEST_PAUSE = 0.03  # seconds
 
 
 @dataclass(frozen=True)
@@ -28,18 +32,32 @@ class Batcher(Generic[Key, Result]):
         self._batch_lines = batch_lines
         self._waiting: deque[_Job[Key, Result]] = deque()
         self._worker: asyncio.Task[None] | None = None
+        self._arrived = asyncio.Event()
 
     async def submit(self, key: Key, lines: list[str]) -> list[Result]:
         """Only lines with equal keys share a batch."""
         job: _Job[Key, Result] = _Job(key, lines, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
+        self._arrived.set()
         if self._worker is None or self._worker.done():
             self._worker = asyncio.create_task(self._drain())
         return await asyncio.shield(job.results)
 
     async def _drain(self) -> None:
         while self._waiting:
-            await self._run(self._next_batch())
+            batch, start = self._next_batch(), time.monotonic()
+            await self._run(batch)
+            # Clients that were just answered often ask again at once. Without a pause for them,
+            # the clients settle into two groups that take turns, and every batch is half the size.
+            if sum(len(job.lines) for job in [*batch, *self._waiting]) < self._batch_lines:
+                await self._gather(len(batch) + len(self._waiting), min(time.monotonic() - start, _LONGEST_PAUSE))
+
+    async def _gather(self, jobs: int, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while len(self._waiting) < jobs:
+                    self._arrived.clear()
+                    await self._arrived.wait()
 
     def _next_batch(self) -> list[_Job[Key, Result]]:
         """The oldest job, and those that may go with it."""

@@ -2,6 +2,7 @@
 
 import ipaddress
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.runtime.search_options import check_number
@@ -9,6 +10,7 @@ from fairseq_xlnmt.runtime.search_options import check_number
 KEY_VARIABLE = "XLNMT_API_KEY"
 
 
+@lru_cache(maxsize=16)
 def is_loopback(host: str) -> bool:
     """Names other than `localhost` are not looked up, since what they lead to can change."""
     try:
