@@ -25,6 +25,7 @@ _ALIASES = {"mong": "mn", "khk": "mn", "mvf": "mn", "cmn": "zh", "zsm": "ms", "z
 # U+202F is white space to Python, but in Mongolian it joins a suffix to its word.
 _SPACING = re.compile(r"[^\S\u202f]+")
 _SURROGATES = re.compile("[\ud800-\udfff]")
+_PILED_MARKS = regex.compile(r"\P{ccc=0}{100}(?=\P{ccc=0})")
 _SPACED_LETTER = rf"(?!{JOINT.pattern})[[\w\u180e]--[{UNSPACED}]]"
 _INSIDE_WORD = regex.compile(rf"(?<={_SPACED_LETTER}|[\u202f\u180e])(?={_SPACED_LETTER})", regex.VERSION1)
 
@@ -70,6 +71,8 @@ def sentence_gap(language: str) -> str:
 
 def normalize(line: str) -> str:
     """The line in NFC with single plain spaces and no breaks. Mongolian joints stay, which NFKC would destroy."""
+    if len(line) > 2000:  # NFC sorts a run of marks in quadratic time, and the invisible U+034F ends a run
+        line = _PILED_MARKS.sub("\\g<0>\u034f", line)
     if line.isprintable():  # the usual case: no white space but U+0020, and no surrogate
         return unicodedata.normalize("NFC", " ".join(line.split()))
     if line.isspace():

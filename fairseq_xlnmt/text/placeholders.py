@@ -27,7 +27,7 @@ _KINDS = {
     "brace": r"\{\{[^{}]{1,100}+\}\}|\{ [-$]?[-\w.]{1,60}+ \}"
     r"|[$%]?\{[-\w.\[\]$]{0,60}+(?:![rsa])?(?:[:,][^{}]{0,40}+)?\}",
     # "$5.99" and "$20" are prices.
-    "dollar": r"\$(?:[1-9](?!\d|[.,]\d)|\([A-Za-z_]\w{0,60}\)|[A-Za-z_][A-Za-z0-9_]{0,60}+(?:\$(?![\w{(]))?)",
+    "dollar": r"\$(?:[1-9](?!\d|[.,]\d)|\([A-Za-z_]\w{0,60}\)|[A-Za-z_][A-Za-z0-9_]{0,60}+(?:\$(?![A-Za-z0-9_{(]))?)",
 }
 PLACEHOLDER = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _KINDS.items()))
 _HINT = re.compile(r"[<&@%{$]|://|www\.")

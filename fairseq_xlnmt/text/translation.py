@@ -105,7 +105,11 @@ def translate_lines(
     max_tokens: int | None = None,
     replacements: Mapping[str, str] | None = None,
 ) -> list[list[Translation]]:
-    """From 1 to `nbest` different translations of each line, best first. `search` is called once at most."""
+    """From 1 to `nbest` different translations of each line, best first. `search` is called once at most.
+
+    `max_tokens` lowers the length of a part, for a model with few positions. With `replacements`, an UNK that
+    has an alignment is replaced (see `replace_unknowns`); any other UNK is dropped.
+    """
     lines = list(lines)
     if (longest := max(map(len, lines), default=0)) > MAX_LINE_CHARACTERS:
         raise UserError(
@@ -136,7 +140,7 @@ def _length_limits(pipeline: Pipeline, language: str, max_tokens: int | None) ->
     Models drop words from input much longer than they were trained on, so both follow the training text.
     """
     usual = max(24, pipeline.usual_lengths.get(language, MAX_TOKENS))
-    most = max_tokens or min(MAX_TOKENS, usual * 3 // 2)
+    most = min(max_tokens or MAX_TOKENS, MAX_TOKENS, usual * 3 // 2)
     if encoder := pipeline.encoder:
         most = min(most, encoder.max_length - len(encoder.prefix_ids) - len(encoder.suffix_ids) - 1)
     return min(usual, most), most

@@ -23,7 +23,7 @@ _UNIT = regex.compile(rf"(?P<space> )?(?:(?P<han>\p{{Han}}{{1,1000}})|(?P<word>{
 
 def split_words(line: str, language: str) -> Iterator[tuple[str, str]]:
     """Each word, suffix or punctuation mark, escaped, after the mark that says whether a space precedes it."""
-    for unit in _UNIT.finditer(sentence_gap(language) + normalize(line)):
+    for unit in _UNIT.finditer((sentence_gap(language) + normalize(line)).rstrip(" ")):
         first, *rest = _han_words(unit["han"], language) if unit["han"] else [escape(unit["word"])]
         yield WORD_START if unit["space"] else "", first
         yield from (("", word) for word in rest)
