@@ -62,9 +62,6 @@ class FairseqEngine:
                     results[index] = [to_hypothesis(hypothesis, len(sources[index]), align) for hypothesis in best]
         return results
 
-    def _convert(self, found: dict[str, Any], source_length: int, align: bool) -> Hypothesis:
-        return to_hypothesis(found, source_length, align)
-
 
 def to_hypothesis(found: dict[str, Any], source_length: int, align: bool) -> Hypothesis:
     """Our form of one of fairseq's hypotheses."""

@@ -14,7 +14,7 @@ from fairseq_xlnmt.files import replacing_file
 from fairseq_xlnmt.text.translation import MAX_LINE_CHARACTERS
 
 # Engines sort a chunk by length, so a larger one wastes less on padding; a smaller one shows progress sooner.
-CHUNK_LINES = 2000
+CHUNK_LINES = 1000
 CHUNK_SIZE = 200_000  # characters or bytes
 
 

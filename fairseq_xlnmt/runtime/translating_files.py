@@ -85,7 +85,7 @@ def input_chunks(source: Path | None, language: str) -> Iterator[list[str]]:
 
 
 def _with_progress(parts: Iterator[list[str]], total: int) -> Iterator[list[str]]:
-    with tqdm(total=total, unit=" lines", disable=None, delay=1, leave=False) as progress:
+    with tqdm(total=total, unit=" lines", disable=None, leave=False) as progress:
         for chunk in parts:
             yield chunk
             progress.update(len(chunk))

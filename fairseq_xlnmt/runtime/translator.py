@@ -136,7 +136,7 @@ class Translator:
         settings = {name: value for name, value in self.folder.config["decoding"].items() if name in DECODING_SETTINGS}
         if beam is None and isinstance(nbest, int):
             beam = max(SearchOptions(**settings).beam, nbest)
-        given = {"beam": beam, "nbest": nbest, "lenpen": lenpen, "batch_size": batch_size}
+        given: dict[str, Any] = {"beam": beam, "nbest": nbest, "lenpen": lenpen, "batch_size": batch_size}
         return SearchOptions(**settings | {name: value for name, value in given.items() if value is not None})
 
     @cached_property
@@ -182,7 +182,5 @@ def _open_reranker(name: PathLike, folder: ModelFolder) -> ModelFolder:
         or set(ours.directions) - set(theirs.directions)
         or any(ours.codec(language).symbols != theirs.codec(language).symbols for language in ours.languages)
     ):
-        raise UserError(
-            f"{name} has other directions or another vocabulary; train the reranker on the same data folder"
-        )
+        raise UserError(f"{name} has other directions or another vocabulary; train the reranker on the same data")
     return reranker

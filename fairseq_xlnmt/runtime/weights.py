@@ -71,9 +71,7 @@ def _check_encoder(config: dict[str, Any], origin: Path) -> None:
 
         kinds = ("TEXT_ENCODING", "MASKED_LM", "SEQUENCE_CLASSIFICATION")
         if not any(config["model_type"] in getattr(modeling_auto, f"MODEL_FOR_{kind}_MAPPING_NAMES") for kind in kinds):
-            raise UserError(
-                f"{origin} has a {config['model_type']!r} encoder, no known text model; upgrade transformers"
-            )
+            raise UserError(f"{origin} has a {config['model_type']!r} encoder; only known text models load")
 
 
 def load_weights(model: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:

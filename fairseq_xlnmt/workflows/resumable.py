@@ -24,7 +24,7 @@ _MARKER = ".xlnmt"
 
 @contextmanager
 def progress_folder(out: Path) -> Iterator[Path]:
-    """A folder beside `out` for unfinished work, which is deleted only when the block succeeds."""
+    """A folder beside `out` for unfinished work, which stays if the block fails after translating anything."""
     out = out.resolve()
     folder = out.with_name(f"{out.name}.unfinished")
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
@@ -36,6 +36,10 @@ def progress_folder(out: Path) -> Iterator[Path]:
             yield folder
     except Timeout:
         raise UserError(f"another command is writing {out}; wait for it, or choose another --out") from None
+    except UserError:
+        if not any(journal.stat().st_size for journal in folder.glob("*.txt")):
+            shutil.rmtree(folder)
+        raise
     shutil.rmtree(folder)
 
 

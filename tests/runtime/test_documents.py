@@ -156,6 +156,13 @@ def test_xliff_keeps_utf16_and_prefixes_and_gains_a_target_language():
     assert "<x:target>中A</x:target>" in filled
 
 
+@pytest.mark.parametrize(("declared", "real"), [("GB18030", "gb18030"), ("utf-16", "utf-8"), ("utf-8", "utf-8-sig")])
+def test_xliff_keeps_its_encoding(declared, real):
+    document = f'<?xml version="1.0" encoding="{declared}"?>'
+    document += V1.format("<trans-unit><source>中a</source>%s</trans-unit>")
+    assert fill(xliff, document % "", encoding=real) == document % f"{TARGET}中A</target>"
+
+
 @pytest.mark.parametrize(
     ("document", "cause"),
     [

@@ -25,11 +25,14 @@ def fill(data: bytes, path: Path, translator: MessageTranslator) -> bytes:
     # A template says CHARSET.
     encoding = declared[1].decode() if declared and declared[1].upper() != b"CHARSET" else "utf-8"
     try:
-        return _fill(data.decode(encoding), path, translator).encode(encoding)
+        text = data.decode(encoding)
     except (UnicodeDecodeError, LookupError) as error:
         raise UserError(
             f"{path} is not in {encoding}, as its header says; save it as UTF-8, with that charset"
         ) from error
+    text = _fill(text, path, translator)
+    try:
+        return text.encode(encoding)
     except UnicodeEncodeError as error:
         raise UserError(
             f"{path} is in {encoding}, which cannot hold the translations; convert it with: msgconv -t UTF-8"

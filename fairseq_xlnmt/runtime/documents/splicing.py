@@ -6,7 +6,8 @@ from typing import AnyStr
 
 def splice(original: AnyStr, edits: Iterable[tuple[int, int, AnyStr]]) -> AnyStr:
     """Replace each span (start, end) by its new content. The spans do not overlap."""
-    parts, position = [], 0
+    parts: list[AnyStr] = []
+    position = 0
     for start, end, content in sorted(edits):
         parts += [original[position:start], content]
         position = end

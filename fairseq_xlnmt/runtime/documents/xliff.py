@@ -20,7 +20,8 @@ Edit = tuple[int, int, bytes]
 
 
 def fill(data: bytes, path: Path, translator: MessageTranslator) -> bytes:
-    declared = re.match(rb"<\?xml[^>]*encoding\s*=\s*.([\w.-]+)", data)
+    # .NET declares UTF-16 in files that it then saves as UTF-8; real UTF-16 has a byte-order mark.
+    declared = re.match(rb"(?i)<\?xml[^>]*encoding\s*=\s*['\"](?!utf-16)([\w.-]+)", data)
     marks = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
     encoding = marks.get(data[:2]) or (declared[1].decode() if declared else "utf-8")
     try:

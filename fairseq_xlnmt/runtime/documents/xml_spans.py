@@ -74,7 +74,7 @@ def parse(data: bytes, path: Path) -> Element:
     def entity(*_: object) -> None:
         refuse("XML entities of the file's own are not expanded, for safety; replace them by their text")
 
-    parser.buffer_text = True
+    parser.buffer_text = parser.specified_attributes = True
     parser.StartElementHandler, parser.EndElementHandler = start, end
     parser.CharacterDataHandler = lambda text: stack[-1].content.append(text)
     parser.EntityDeclHandler = parser.SkippedEntityHandler = entity
