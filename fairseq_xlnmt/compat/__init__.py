@@ -6,7 +6,7 @@ INSTALL_FAIRSEQ = "pip install --no-deps fairseq==0.12.2"
 # Applied whenever fairseq is imported: without them it does not run at all on today's Python and torch.
 REPAIRS = ("better_transformer", "safe_loading", "user_dir")
 # Applied only once the plugin is asked for.
-EXTENSIONS = ("atomic_copies", "decoding_defaults", "distributed", "quiet_errors", "trainer_class")
+EXTENSIONS = ("atomic_copies", "decoding_defaults", "distributed", "quiet_errors", "replace_unk", "trainer_class")
 
 _applied: set[str] = set()
 

@@ -11,7 +11,6 @@ from argparse import ArgumentParser, Namespace
 from typing import Any
 
 import torch
-from fairseq import utils
 from fairseq.data import Dictionary
 from fairseq.models import fconv, register_model, register_model_architecture
 from fairseq.modules import ConvTBC, GradMultiply
@@ -46,12 +45,17 @@ def _gated(stock: ConvTBC) -> nn.Module:
     return layer
 
 
+def _embed_positions(table: Any, counts: Tensor) -> Tensor:
+    """`counts` start at 1, and fairseq's table after PAD's id. Tokens past its end share its last row."""
+    return functional.embedding((counts + table.padding_idx).clamp(max=table.num_embeddings - 1), table.weight)
+
+
 class ConvS2SEncoder(fconv.FConvEncoder):
     def __init__(self, args: Namespace, dictionary: Dictionary) -> None:
         super().__init__(
             dictionary,
             args.embed_dim,
-            max_positions=args.max_source_positions + dictionary.pad() + 1,  # positions count from after PAD's id
+            max_positions=args.max_source_positions + dictionary.pad() + 1,
             convolutions=[(args.hidden_dim, args.kernel_size)] * args.encoder_layers,
             dropout=args.dropout,
         )
@@ -60,9 +64,7 @@ class ConvS2SEncoder(fconv.FConvEncoder):
 
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **unused: Any) -> Tensors:
         padding = src_tokens.eq(self.padding_idx)
-        positions = functional.embedding(
-            utils.make_positions(src_tokens, self.padding_idx), self.embed_positions.weight
-        )
+        positions = _embed_positions(self.embed_positions, (~padding).long().cumsum(dim=1))
         embedded = self.dropout_module(self.embed_tokens(src_tokens) + positions)
         x = self.fc1(embedded)
         real = (~padding[:, :, None]).to(x.dtype)
@@ -102,8 +104,7 @@ class ConvS2SDecoder(StepwiseDecoder, fconv.FConvDecoder):
 
     def advance(self, tokens: Tensor, encoder_out: Tensors, state: Tensors) -> tuple[Tensor, Tensor, Tensors]:
         counts = state["position"] + torch.ones_like(tokens).cumsum(dim=1)
-        positions = (counts.long() + self.dictionary.pad()).clamp(max=self.embed_positions.num_embeddings - 1)
-        embedded = self.embed_tokens(tokens) + functional.embedding(positions, self.embed_positions.weight)
+        embedded = self.embed_tokens(tokens) + _embed_positions(self.embed_positions, counts.long())
         embedded = self.dropout_module(embedded).to(encoder_out["keys"].dtype)
         x = self.fc1(embedded)
         next_state, attentions = {"position": counts[:, -1:]}, []

@@ -76,9 +76,9 @@ class RNNSearchDecoder(StepwiseDecoder):
     def attend(self, hidden: Tensor, encoder_out: Tensors) -> tuple[Tensor, Tensor]:
         """The context (batch, 2 * hidden) and the weights (batch, source) that made it."""
         energy = self.attention_energy(torch.tanh(encoder_out["keys"] + self.attention_query(hidden)[:, None]))
-        weights = energy.masked_fill(encoder_out["padding"][:, :, None], -torch.inf).softmax(dim=1)
+        weights = energy.squeeze(2).masked_fill(encoder_out["padding"], -torch.inf).softmax(dim=1)
         # On a CPU this beats `bmm`, whose many one-row products are slow, above all in the backward pass.
-        return (weights * encoder_out["annotations"]).sum(dim=1), weights[:, :, 0]
+        return (weights[:, :, None] * encoder_out["annotations"]).sum(dim=1), weights
 
     def advance(self, tokens: Tensor, encoder_out: Tensors, state: Tensors) -> tuple[Tensor, Tensor, Tensors]:
         started, hidden, context = state["started"], state["hidden"], state["context"]
@@ -132,7 +132,8 @@ def _initialize(name: str, weight: Tensor, as_paper: bool) -> None:
     elif as_paper:
         weight.normal_(std=0.001 if "attention" in name else 0.01)
     else:
-        weight.normal_(std=weight.size(1) ** -0.5)
+        # Larger source embeddings reach the decoder sooner; the target's may double as the output layer.
+        weight.normal_(std=weight.size(1) ** -0.5 * (4 if name.startswith("encoder.embed") else 1))
 
 
 @register_model_architecture("rnnsearch", "rnnsearch")

@@ -11,7 +11,7 @@ from fairseq_xlnmt.errors import UserError
 
 FOLDER = Path(__file__).parent
 # Files that others include.
-PARTS = ("common", "fine-tuning")
+PARTS = ("common", "common-2017", "fine-tuning")
 
 MIN_BATCH_TOKENS, MIN_UPDATES_PER_EPOCH = 512, 100
 MIN_UPDATES, MAX_UPDATES = 1000, 200_000

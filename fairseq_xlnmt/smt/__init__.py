@@ -1,0 +1,1 @@
+"""Word alignment and the phrase-based baseline, both on Thot. No torch, no fairseq."""
