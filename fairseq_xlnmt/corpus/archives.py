@@ -55,13 +55,9 @@ def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
         file: IO[bytes] = stack.enter_context(path.open("rb"))
         if not file.seekable():
             file = _copy(file, stack.enter_context(tempfile.TemporaryFile()), path)
-        try:
+        with refusing_damage(path):
             if packed := _open_packed(file, path):
                 file = _copy(stack.enter_context(packed), stack.enter_context(tempfile.TemporaryFile()), path)
-        except (*_DAMAGE, OSError) as error:
-            if getattr(error, "errno", None):  # bz2 reports damage as an OSError, but without a number
-                raise
-            raise UserError(f"{path} is a damaged or encrypted archive ({error}); get it again") from error
         head = peek(file, 262)
         if head[257:] == b"ustar":
             raise UserError(f"{path} is a tar archive; unpack it and name the files inside")
@@ -69,6 +65,16 @@ def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
             if head.startswith(magic):
                 raise UserError(f"{path} is {problem}")
         yield file
+
+
+@contextmanager
+def refusing_damage(archive: Path) -> Iterator[None]:
+    try:
+        yield
+    except (*_DAMAGE, OSError) as error:
+        if getattr(error, "errno", None):  # bz2 reports damage as an OSError too, but without a number
+            raise
+        raise UserError(f"{archive} is a damaged or encrypted archive ({error}); get it again") from error
 
 
 def peek(file: IO[bytes], size: int) -> bytes:

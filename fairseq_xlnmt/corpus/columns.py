@@ -8,6 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import TextIO, TypeVar
 
+from tqdm import tqdm
+
 from fairseq_xlnmt.corpus.data_folder import Direction
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.text.languages import normalize
@@ -43,6 +45,11 @@ def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
     remaining = iter(items)
     while batch := list(islice(remaining, size)):
         yield batch
+
+
+def with_progress(items: Iterable[T], description: str) -> Iterable[T]:
+    bar = tqdm(items, description, unit=" lines", leave=False, disable=None, delay=0.5)
+    return items if bar.disable else bar
 
 
 def stream_lines(path: Path) -> Iterator[str]:
@@ -99,7 +106,7 @@ def store_units(name: str, units: Iterable[Unit], scratch: Path) -> Columns:
     columns = Columns(name)
     files: dict[tuple[str, int], TextIO] = {}
     with ExitStack() as stack:
-        for number, unit in enumerate(units):
+        for number, unit in enumerate(with_progress(units, f"reading {name}")):
             cells: dict[tuple[str, int], str] = {}
             for language, text in unit:
                 reference = 0

@@ -1,7 +1,6 @@
 """Users' text files as lines, however they were saved."""
 
 import codecs
-import re
 from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
@@ -14,7 +13,7 @@ MAX_LINE_CHARACTERS = 5_000_000
 _BLOCK_BYTES = 1 << 20
 
 # The code pages that people's editors and spreadsheets use. Too many candidates make a short file a lottery.
-_UNICODE = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 _CODE_PAGES = {
     "gb18030": "zh mn mong",
     "cp950": "zh",
@@ -61,7 +60,7 @@ def split_lines(blocks: Iterator[str], path: Path) -> Iterator[str]:
         text = rest + block
         ending = ending or ("\n" if "\n" in text else "\r" if "\r" in text[:-1] else "")
         # Files that were joined end to end have a byte-order mark at each seam.
-        lines = re.sub("\r\r?\n", "\n", text).replace("\n\ufeff", "\n").split(ending or "\n")
+        lines = text.replace("\r\n", "\n").replace("\n\ufeff", "\n").split(ending or "\n")
         if len(lines[0]) > MAX_LINE_CHARACTERS:
             raise UserError(f"{path}, line {count + 1}: over {MAX_LINE_CHARACTERS:,} characters; split it into lines")
         rest = lines.pop()
@@ -72,26 +71,31 @@ def split_lines(blocks: Iterator[str], path: Path) -> Iterator[str]:
 
 
 def _encoding(file: IO[bytes], path: Path, languages: Sequence[str]) -> str:
-    head = peek(file, _BLOCK_BYTES)
-    sample = head
-    if head.count(0) * 20 <= len(head) and not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+    sample, candidates = peek(file, _BLOCK_BYTES), _WIDE_ENCODINGS
+    # UTF-16 has a zero byte in every space and line end; other text has a stray one at most.
+    is_wide = sample.count(0) > max(1, sample.count(b"\n") // 2, len(sample) // 500)
+    if not is_wide and not sample.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         # ASCII reads the same in all that remain, so the evidence is in the first other lines.
         block = next((block for block in iter(partial(file.read, _BLOCK_BYTES), b"") if not block.isascii()), b"")
         sample = b"\n".join(line for line in (block + file.readline(_BLOCK_BYTES)).splitlines() if not line.isascii())
-        # UTF-8 with a few bad bytes is damaged UTF-8, though some code page would take every byte of it.
-        text = sample.decode(errors="replace")
-        if len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd") - 2 * sample.count(
-            b"\xef\xbf\xbd"
-        ):
+        if _is_meant_as_utf8(sample):
             return "utf-8"
+        names = {*languages} or {"zh", "ru"}
+        candidates = [*(page for page, users in _CODE_PAGES.items() if names.intersection(users.split())), "cp1252"]
 
     from charset_normalizer import from_bytes
 
-    pages = [page for page, users in _CODE_PAGES.items() if set(users.split()) & set(languages or ["zh", "ru"])]
-    candidates = _UNICODE if sample is head else [*pages, "cp1252"]
-    if match := from_bytes(sample, cp_isolation=candidates, threshold=0.5, preemptive_behaviour=False).best():
-        return match.encoding
-    raise _damaged(path)
+    matches = from_bytes(sample, cp_isolation=candidates, threshold=0.5, preemptive_behaviour=False)
+    if not matches:
+        raise _damaged(path)
+    # A few quotation marks in Latin text fit several code pages equally well; then the likelier wins.
+    return min(matches, key=lambda match: (round(match.chaos, 1), candidates.index(match.encoding))).encoding
+
+
+def _is_meant_as_utf8(sample: bytes) -> bool:
+    """UTF-8 with a few bad bytes is damaged UTF-8, though some code page would take every byte of it."""
+    valid = sample.decode(errors="ignore")
+    return len(valid) - len(valid.encode("ascii", "ignore")) >= len(sample.decode(errors="replace")) - len(valid)
 
 
 def _damaged(path: Path, line: int | None = None) -> UserError:

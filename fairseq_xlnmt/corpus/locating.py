@@ -1,9 +1,11 @@
 """The files that a prefix, or a list such as `SOURCE,TARGET`, stands for."""
 
 import re
+import tempfile
+import zipfile
 from pathlib import Path
 
-from fairseq_xlnmt.corpus.archives import SUFFIXES, plain_name
+from fairseq_xlnmt.corpus.archives import SUFFIXES, check_expansion, plain_name, refusing_damage
 from fairseq_xlnmt.corpus.recognition import language_of_tag
 from fairseq_xlnmt.errors import UserError
 
@@ -20,7 +22,7 @@ def files_of_prefix(prefix: Path, wanted: tuple[str, ...]) -> dict[str, list[Pat
     for path in sorted(prefix.parent.iterdir()) if prefix.parent.is_dir() else ():
         ending = path.name.startswith(start) and _ENDING.fullmatch(plain_name(path).name[len(start) :])
         if ending and (language := language_of_tag(ending["tag"], wanted)) and not path.is_dir():
-            rank = (ending["tag"] != language, path.suffix.lower() in SUFFIXES)
+            rank: tuple[bool, ...] = (ending["tag"] != language, path.suffix.lower() in SUFFIXES)
             candidates.setdefault((language, int(ending["number"] or -1)), []).append((rank, path))
     present = {language for language, _ in candidates}
     found = present.intersection(wanted)
@@ -37,6 +39,25 @@ def files_of_prefix(prefix: Path, wanted: tuple[str, ...]) -> dict[str, list[Pat
                 raise UserError(f"both {best} and {others[0][1]} are {language}; name the files as SOURCE,TARGET")
             files.setdefault(language, []).append(best)
     return files
+
+
+def unpack_prefix(archive: Path, wanted: tuple[str, ...], scratch: Path) -> Path | None:
+    """If `archive` is a zip of one prefix's files, as OPUS's Moses downloads are, unpack them and return the prefix."""
+    if archive.suffix.lower() != ".zip" or not archive.is_file():
+        return None
+    with refusing_damage(archive), zipfile.ZipFile(archive) as packed:
+        names = {member: Path(member.filename) for member in packed.infolist()}
+        sides = {
+            member: name
+            for member, name in names.items()
+            if language_of_tag(name.suffix[1:], wanted) in (*wanted, "en") and not name.name.startswith(".")
+        }
+        if len(sides) < 2 or len({name.with_suffix("") for name in sides.values()}) > 1:
+            return None
+        check_expansion(archive, sum(member.file_size for member in sides))
+        folder = Path(tempfile.mkdtemp(dir=scratch)) / archive.name
+        unpacked = [Path(packed.extract(member, folder)) for member in sides]
+    return unpacked[0].with_suffix("")
 
 
 def _is_pivot(language: str) -> bool:

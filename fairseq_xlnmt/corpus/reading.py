@@ -10,13 +10,13 @@ from itertools import islice
 from pathlib import Path
 
 from fairseq_xlnmt.corpus.archives import open_unpacked, peek, plain_name
-from fairseq_xlnmt.corpus.columns import Columns, Row, Unit, store_lines, store_units, stream_lines
+from fairseq_xlnmt.corpus.columns import Columns, Row, Unit, store_lines, store_units, stream_lines, with_progress
 from fairseq_xlnmt.corpus.data_folder import Direction, direction_name
 from fairseq_xlnmt.corpus.formats.sgml import SegmentSet, align_segments, read_segments
 from fairseq_xlnmt.corpus.formats.source_file import SourceFile
 from fairseq_xlnmt.corpus.joining import join, shared_language
 from fairseq_xlnmt.corpus.lines import read_text_lines
-from fairseq_xlnmt.corpus.locating import files_of_prefix, split_files
+from fairseq_xlnmt.corpus.locating import files_of_prefix, split_files, unpack_prefix
 from fairseq_xlnmt.corpus.recognition import assign_languages, languages_in_name
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.text.languages import normalize, same_language
@@ -79,6 +79,8 @@ def read_corpora(names: Sequence[str], directions: Sequence[Direction], scratch:
                     unused.pop(id(right), None)
     for columns in unused.values():
         has = f"has text in {', '.join(columns.languages)}" if columns.languages else "has no translated text"
+        if columns.origins and (missing := [language for language in wanted if language not in columns.files]):
+            has += f" but no file such as {columns.name}.{missing[0]}"
         raise UserError(
             f"{columns.name} {has}, and so no {' or '.join(map(direction_name, directions))} pairs; check the "
             "languages and the file names, or add a corpus that shares a third language with it"
@@ -95,12 +97,13 @@ def _count_menksoft(columns: Columns) -> int:
 
 def _read(name: str, wanted: tuple[str, ...], scratch: Path) -> list[Columns]:
     path = Path(name).expanduser()
+    path = unpack_prefix(path, wanted, scratch) or path
     if path.exists() and not path.is_dir():
         if columns := _read_bilingual(path, wanted, scratch, or_table=True):
             return [columns]
         raise UserError(f"{path} has one language; give it with its counterpart, as SOURCE,REFERENCE")
     if files := files_of_prefix(path, wanted):
-        return [_aligned(name, {language: _store(paths, [language], scratch) for language, paths in files.items()})]
+        return [_aligned(name, {language: _store(paths, wanted, scratch) for language, paths in files.items()})]
     paths = split_files(name, wanted)
     catalogues = [columns for path in paths if (columns := _read_bilingual(path, wanted, scratch, or_table=False))]
     if len(catalogues) == len(paths):
@@ -155,7 +158,8 @@ class _Stored:
 
 
 def _store(paths: Sequence[Path], languages: Sequence[str], scratch: Path) -> list[_Stored]:
-    return [_Stored(path, *store_lines(map(normalize, read_text_lines(path, languages)), scratch)) for path in paths]
+    texts = ((path, with_progress(read_text_lines(path, languages), f"reading {path}")) for path in paths)
+    return [_Stored(path, *store_lines(map(normalize, lines), scratch)) for path, lines in texts]
 
 
 def _aligned(name: str, stored: dict[str, list[_Stored]]) -> Columns:

@@ -18,7 +18,11 @@ _FILLERS = (
 )
 _BETWEEN_LETTERS = r"(?<![a-z])(?:{})(?![a-z])"
 # What people write and the registry of language names lacks.
-_NAMES = {"cn": "zh", "chn": "zh", "mandarin": "zh", "华文": "zh", "华语": "zh", "汉文": "zh", "bm": "ms", "malaysia": "ms", "蒙文": "mn", "蒙语": "mn", "melayu": "ms"}  # fmt: skip
+_NAMES = {
+    **dict.fromkeys(["cn", "chn", "mandarin", "华文", "华语", "汉文", "汉语"], "zh"),
+    **dict.fromkeys(["bm", "malaysia", "melayu"], "ms"),
+    **dict.fromkeys(["蒙文", "蒙语"], "mn"),
+}
 _MISTAKEN_FOR = {"ms": {"id"}, "id": {"ms"}, "zh": {"wuu", "yue"}}
 
 
@@ -32,6 +36,11 @@ def language_of_tag(tag: str, wanted: tuple[str, ...]) -> str | None:
     return (
         language if language in wanted else next((name for name in wanted if same_language(name, language)), language)
     )
+
+
+def is_traditional_chinese(label: str) -> bool:
+    """Whether a tag or heading says so. Where a corpus has both kinds, `zh` means the Simplified."""
+    return bool(re.search(r"(?i)[-_ (](tw|hk|hant)\b|tradi|繁", label))
 
 
 def _words(heading: str) -> str:

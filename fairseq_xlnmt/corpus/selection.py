@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tqdm import tqdm
-
 from fairseq_xlnmt.corpus.cleaning import REASONS, HeldOut, drop_duplicates, drop_empty, drop_misshapen
-from fairseq_xlnmt.corpus.columns import Row, StoredRows
+from fairseq_xlnmt.corpus.columns import Row, StoredRows, with_progress
 from fairseq_xlnmt.corpus.data_folder import Direction, direction_name
 from fairseq_xlnmt.corpus.reading import Corpus
 from fairseq_xlnmt.corpus.splitting import draw, held_out_size, thin
@@ -28,7 +26,7 @@ class Limits:
     @property
     def max_characters(self) -> int:
         """More than `max_tokens` tokens could spell; it keeps such lines from the subword learner."""
-        return 10 * self.max_tokens
+        return 20 * self.max_tokens
 
 
 class Selection:
@@ -70,7 +68,7 @@ class Selection:
 
     def _rows(self, split: str, direction: Direction, corpus: Corpus) -> Iterator[Row]:
         total = 0
-        for row in tqdm(corpus.rows(), f"cleaning {corpus.name}", unit=" pairs", leave=False, disable=None):
+        for row in with_progress(corpus.rows(), f"cleaning {corpus.name}"):
             total += 1
             yield row
         if not total:

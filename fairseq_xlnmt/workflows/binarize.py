@@ -1,11 +1,11 @@
 """Writing a data folder from cleaned text and a pipeline. It takes neither torch nor fairseq."""
 
 import struct
-from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import ExitStack
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, compress
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +35,8 @@ class _Binary:
 
     def __init__(self, stem: Path, codec: Codec) -> None:
         self._stem = stem
-        self._type, self._type_code = (np.dtype("<u2"), 8) if len(codec.symbols) < 65500 else (np.dtype("<u4"), 9)
+        self._type: np.dtype[Any] = np.dtype("<u2" if len(codec.symbols) < 65500 else "<u4")
+        self._type_code = {2: 8, 4: 9}[self._type.itemsize]  # fairseq's numbers for these types
         self._sizes: list[np.ndarray] = [np.zeros(0, "<i4")]
         self.counts = np.zeros(len(codec.symbols), np.int64)
         Path(f"{stem}.bin").touch()
@@ -131,30 +132,41 @@ def _write_split(
     max_source = max_tokens
     if encoder := pipeline.encoder:  # its positions also hold its special tokens and our EOS
         max_source = min(max_tokens, encoder.max_length - len(encoder.prefix_ids) - len(encoder.suffix_ids) - 1)
-    masker = TrainingMasker()
+    # Held-out targets stay as they are: they are references, which translations meet unmasked.
+    masker = TrainingMasker() if split == "train" else lambda source, target: (mask(source), target)
     pairs: Counter[str] = Counter()
-    with ExitStack() as stack:
-        progress = stack.enter_context(tqdm(desc=f"binarising {split}", unit=" pairs", leave=False, disable=None))
-        files: list[Any] = []
+    with tqdm(desc=f"binarising {split}", unit=" pairs", leave=False, disable=None) as progress:
         for kind, rows in parts.items():
-            for batch in batches(rows, _BATCH_ROWS):
-                # Held-out targets stay as they are: they are references, which translations meet unmasked.
-                masked = [masker(row[0], row[1]) if split == "train" else (mask(row[0]), row[1]) for row in batch]
-                sources, targets = (
-                    codec.encode_batch(side) for codec, side in zip(codecs, zip(*masked, strict=True), strict=True)
-                )
+            for batch, sources, targets in _encode(rows, masker, *codecs):
                 if kind == "synthetic":
                     sources = list(map(tag_backtranslated, sources))
                 fits = [len(s) <= max_source and len(t) <= max_tokens for s, t in zip(sources, targets, strict=True)]
                 for binary, sentences in zip(binaries, (sources, targets), strict=True):
                     binary.add(list(compress(sentences, fits)))
-                if not files:
-                    names = [*stems, *(f"{stems[1]}.{number}" for number in range(1, len(batch[0]) - 1))]
-                    files = [stack.enter_context((folder / "text" / name).open("wb")) for name in names]
-                for file, lines in zip(files, zip(*batch, strict=True), strict=True):
-                    file.write("\n".join([*compress(lines, fits), ""]).encode())
+                for column, lines in enumerate(zip(*batch, strict=True)):
+                    name = stems[column] if column < 2 else f"{stems[1]}.{column - 1}"
+                    with (folder / "text" / name).open("ab") as file:
+                        file.write("\n".join([*compress(lines, fits), ""]).encode())
                 pairs.update({kind: sum(fits), "too_long": len(fits) - sum(fits)})
                 progress.update(len(batch))
     for binary in binaries:
         binary.finish()
     return _Written([binary.counts for binary in binaries], pairs)
+
+
+def _encode(
+    rows: Iterable[Row], masker: Callable[[str, str], tuple[str, str]], source_codec: Codec, target_codec: Codec
+) -> Iterator[tuple[list[Row], list[list[int]], list[list[int]]]]:
+    """Batches of rows with their ids. SentencePiece releases the GIL, so it encodes one while we mask the next."""
+    with ThreadPoolExecutor(1) as source_thread, ThreadPoolExecutor(1) as target_thread:
+
+        def start(batch: list[Row]) -> Callable[[], tuple[list[Row], list[list[int]], list[list[int]]]]:
+            sources, targets = zip(*(masker(row[0], row[1]) for row in batch), strict=True)
+            source_ids = source_thread.submit(source_codec.encode_batch, sources)
+            target_ids = target_thread.submit(target_codec.encode_batch, targets)
+            return lambda: (batch, source_ids.result(), target_ids.result())
+
+        started = deque(map(start, islice(remaining := batches(rows, _BATCH_ROWS), 2)))
+        while started:
+            yield started.popleft()()
+            started.extend(map(start, islice(remaining, 1)))

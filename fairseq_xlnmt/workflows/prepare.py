@@ -28,11 +28,12 @@ def prepare(
     valid: Sequence[str] = (),
     test: Sequence[str] = (),
     synthetic: Sequence[str] = (),
-    options: PipelineOptions = PipelineOptions(),
-    limits: Limits = Limits(),
+    options: PipelineOptions | None = None,
+    limits: Limits | None = None,
     vocabulary_from: Path | None = None,
 ) -> dict[str, Any]:
     """Write the data folder `out`, and return its report. On any failure, an earlier `out` stays as it was."""
+    options, limits = options or PipelineOptions(), limits or Limits()
     check_destination(out)
     options.check(directions)
     pipeline = _reuse_pipeline(vocabulary_from, directions, options) if vocabulary_from else None

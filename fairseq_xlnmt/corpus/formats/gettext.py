@@ -11,14 +11,10 @@ from fairseq_xlnmt.corpus.formats.source_file import SourceFile
 from fairseq_xlnmt.corpus.recognition import identify
 from fairseq_xlnmt.errors import UserError
 
-MAX_CATALOGUE_BYTES = 100_000_000  # polib holds a catalogue in memory
-
 
 def read_po(source: SourceFile) -> Iterator[Unit]:
-    if source.file.seek(0, 2) > MAX_CATALOGUE_BYTES:
-        raise UserError(f"{source.path} is over {MAX_CATALOGUE_BYTES // 10**6} MB; split it with msggrep")
     # polib would end a line at any of Unicode's breaks.
-    text = "".join(" ".join(line.splitlines()) + "\n" for line in source.lines())
+    text = "".join(" ".join(line.splitlines()) + "\n" for line in source.whole_lines())
     try:
         catalogue = polib.pofile(f"{text}\n", encoding="utf-8")
     except (OSError, ValueError) as error:

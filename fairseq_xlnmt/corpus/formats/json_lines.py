@@ -1,40 +1,56 @@
-"""JSON Lines in Hugging Face's layout, `{"translation": {"zh": ..., "ms": ...}}`, or with the languages at the top."""
+"""JSON Lines, or one JSON array, of Hugging Face's `{"translation": {"zh": ..., "ms": ...}}` or of flat records."""
 
 import json
 from collections.abc import Iterator
+from itertools import chain
+from typing import Any
 
 from fairseq_xlnmt.corpus.columns import Unit
 from fairseq_xlnmt.corpus.formats.source_file import SourceFile
-from fairseq_xlnmt.corpus.recognition import language_of_heading
+from fairseq_xlnmt.corpus.formats.table import read_table
+from fairseq_xlnmt.corpus.recognition import language_of_heading, role_of_heading
 from fairseq_xlnmt.errors import UserError
+
+Record = list[tuple[str, str]]  # (key, text); a key comes again for each item of a list
 
 
 def read_json_lines(source: SourceFile) -> Iterator[Unit]:
-    for number, line in enumerate(source.lines(), 1):
-        if line.strip():
-            try:
-                value = json.loads(line, strict=False, parse_int=str, parse_float=str)
-                units = [_unit(record, source) for record in (value if isinstance(value, list) else [value])]
-            except (ValueError, RecursionError) as error:
-                raise UserError(
-                    f'{source.path}, line {number}: {error}; write one {{"translation": {{...}}}} object a line'
-                ) from error
-            yield from units
+    records = _records(source)
+    number, first = next(records, (0, []))
+    records = chain([(number, first)], records)
+    keys = [key for key, _ in first]
+    if {"source", "target"} <= set(map(role_of_heading, keys)):  # they name no language, so read it as a table
+        rows = ((number, [dict(record).get(key, "") for key in keys]) for number, record in records)
+        return read_table(chain([(0, keys)], rows), source, str(source.path), delimited=False)
+    return (
+        [(language, text) for key, text in record if (language := language_of_heading(key, source.wanted))]
+        for _, record in records
+    )
 
 
-def _unit(record: object, source: SourceFile) -> Unit:
-    texts = record.get("translation", record) if isinstance(record, dict) else None
-    if not isinstance(texts, dict):
-        raise ValueError("no object of texts by language")
-    items = texts.items()
+def _records(source: SourceFile) -> Iterator[tuple[int, Record]]:
+    is_array = next(source.blocks()).lstrip().startswith("[")
+    for number, text in enumerate(["\n".join(source.whole_lines())] if is_array else source.lines(), 1):
+        try:
+            if text.strip():
+                value = json.loads(text, strict=False, parse_int=str, parse_float=str)
+                yield from ((number, _flatten(item)) for item in (value if is_array else [value]))
+        except (ValueError, TypeError, RecursionError) as error:
+            line = number + getattr(error, "lineno", 1) - 1
+            raise UserError(
+                f"{source.path}, line {line}: {getattr(error, 'msg', error)}; "
+                'write one {"translation": {...}} object a line'
+            ) from error
+
+
+def _flatten(item: Any) -> Record:
+    if not isinstance(item, dict):
+        raise ValueError("not an object")
+    texts = item["translation"] if isinstance(item.get("translation"), dict) else item
     if isinstance(texts.get("language"), list):  # Hugging Face's TranslationVariableLanguages
-        items = zip(texts["language"], texts.get("translation") or (), strict=True)  # type: ignore[assignment]
-    unit = []
-    for key, value in items:
-        if language := language_of_heading(str(key), source.wanted):
-            for text in value if isinstance(value, list) else [value or ""]:
-                if not isinstance(text, str):
-                    raise ValueError(f"{key} is not text")
-                text.encode()  # JSON can spell half a surrogate pair, which no file can hold
-                unit.append((language, text))
-    return unit
+        fields = list(zip(map(str, texts["language"]), texts.get("translation", ()), strict=True))
+    else:
+        fields = [
+            (key, text) for key, value in texts.items() for text in (value if isinstance(value, list) else [value])
+        ]
+    return [(key, text) for key, text in fields if isinstance(text, str)]

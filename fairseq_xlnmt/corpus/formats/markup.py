@@ -8,7 +8,7 @@ from lxml import etree
 
 from fairseq_xlnmt.corpus.columns import CONTEXT, Unit
 from fairseq_xlnmt.corpus.formats.source_file import SourceFile
-from fairseq_xlnmt.corpus.recognition import assign_languages, languages_in_name
+from fairseq_xlnmt.corpus.recognition import assign_languages, is_traditional_chinese, languages_in_name
 from fairseq_xlnmt.errors import UserError
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
@@ -22,8 +22,7 @@ def read_tmx(source: SourceFile) -> Iterator[Unit]:
     for element in _elements(source, "tu"):
         variants = [(tuv.get(_XML_LANG) or tuv.get("lang") or "", tuv) for tuv in element.iterchildren("{*}tuv")]
         texts: dict[str, str] = {}
-        # Where a unit has both kinds of Chinese, plain `zh` means the Simplified.
-        for tag, variant in sorted(variants, key=lambda item: item[0].lower().endswith(("tw", "hk", "hant"))):
+        for tag, variant in sorted(variants, key=lambda item: is_traditional_chinese(item[0])):
             if language := source.language(tag):
                 texts.setdefault(language, _text(variant.find("{*}seg")))
         yield list(texts.items())
@@ -119,8 +118,9 @@ def _elements(source: SourceFile, *names: str) -> Iterator[Any]:
                     raise _entity_error(source)
                 yield element
                 element.clear()
-                while element.getprevious() is not None:
-                    del element.getparent()[0]
+                for node in (element, *element.iterancestors()):
+                    while (previous := node.getprevious()) is not None and node.getparent() is not None:
+                        node.getparent().remove(previous)
         parser.close()
     except etree.XMLSyntaxError as error:
         raise UserError(

@@ -26,7 +26,7 @@ class SegmentSet:
 
 def read_segments(source: SourceFile) -> SegmentSet:
     found = SegmentSet(source.path, None, {})
-    text = "".join(source.blocks())
+    text = "\n".join(source.whole_lines())
     document, opened, position = "", None, 0
     for tag in _TAG.finditer(text):
         name = tag[1].lower()

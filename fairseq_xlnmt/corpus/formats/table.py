@@ -8,12 +8,19 @@ from itertools import chain, islice
 
 from fairseq_xlnmt.corpus.columns import Unit
 from fairseq_xlnmt.corpus.formats.source_file import SourceFile
-from fairseq_xlnmt.corpus.recognition import assign_languages, language_of_heading, languages_in_name, role_of_heading
+from fairseq_xlnmt.corpus.recognition import (
+    assign_languages,
+    is_traditional_chinese,
+    language_of_heading,
+    languages_in_name,
+    role_of_heading,
+)
 from fairseq_xlnmt.errors import UserError
 
 SAMPLE_ROWS = 200
+MAX_CELLS = 1000
 _TITLE_ROWS = 10
-_LABEL = re.compile(r"[\W\d_]*|[\w.:/#-]*\d[\w.:/#-]*|https?://\S+", re.ASCII)
+_LABEL = re.compile(r"[\W\d_]*|(?=\D*\d)[\w.:/#-]+|https?://\S+", re.ASCII)
 
 NumberedRow = tuple[int, list[str]]
 
@@ -35,7 +42,7 @@ def read_table(
 ) -> Iterator[Unit]:
     filled = (row for row in rows if any(map(str.strip, row[1])))
     sample = list(islice(filled, SAMPLE_ROWS))
-    cells = [row for _, row in sample]
+    cells = [row[:MAX_CELLS] for _, row in sample]
     layout = find_header(cells, source) or _without_header(cells, source, by_order)
     if not layout or len(layout.languages) + len(layout.tagged) < 2:
         raise UnknownColumnsError(
@@ -58,22 +65,28 @@ def read_table(
 
 
 def find_header(rows: Sequence[list[str]], source: SourceFile) -> Layout | None:
-    first_full_row = True
-    for index, row in enumerate(rows[:_TITLE_ROWS]):
-        if _count_filled(row) < 2:
-            continue
+    full_rows = [(index, row[:MAX_CELLS]) for index, row in enumerate(rows[:_TITLE_ROWS]) if _count_filled(row) >= 2]
+    for index, row in full_rows:
         named = {at: language for at, cell in enumerate(row) if (language := language_of_heading(cell, source.wanted))}
         roles = {role: at for at, cell in reversed(list(enumerate(row))) if (role := role_of_heading(cell))}
-        distinct = set(named.values())
+        languages = set(named.values())
         # Below another full row it may be data, such as a glossary's `to,de`, and needs more to count.
-        if len(distinct & set(source.wanted)) >= 2 or (
-            len(distinct) >= 2 and (first_full_row or distinct <= {*source.wanted, "en"})
-        ):
-            return Layout(index + 1, len(row), named)
+        if len(languages if index == full_rows[0][0] else languages & {*source.wanted, "en"}) >= 2:
+            return Layout(index + 1, len(row), _best_columns(row, named))
+        if len(roles) == len(named) == 1:  # such as `原文,马来文`
+            roles.setdefault("target" if "source" in roles else "source", *named)
         if len(roles) == 2:
             return _by_roles(row, rows[index + 1 :], roles, Layout(index + 1, len(row)), source)
-        first_full_row = False
     return None
+
+
+def _best_columns(header: list[str], named: dict[int, str]) -> dict[int, str]:
+    """For each language its plainest heading: `Malay`, not `Malay notes`. `Malay 1` and `Malay 2` are references."""
+    stems = {at: re.sub(r"[\W\d_]", "", header[at]).casefold() for at in named}
+    best: dict[str, str] = {}
+    for at in sorted(named, key=lambda at: (is_traditional_chinese(header[at]), len(stems[at]))):
+        best.setdefault(named[at], stems[at])
+    return {at: language for at, language in named.items() if stems[at] == best[language]}
 
 
 def _by_roles(

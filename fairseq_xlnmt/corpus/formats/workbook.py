@@ -10,10 +10,9 @@ from openpyxl.utils.escape import unescape
 
 from fairseq_xlnmt.corpus.columns import Unit
 from fairseq_xlnmt.corpus.formats.source_file import SourceFile
-from fairseq_xlnmt.corpus.formats.table import NumberedRow, UnknownColumnsError, read_table
+from fairseq_xlnmt.corpus.formats.table import MAX_CELLS, NumberedRow, UnknownColumnsError, read_table
 from fairseq_xlnmt.errors import UserError
 
-MAX_SHEET_COLUMNS = 200
 MAX_SHEET_ROWS = 1_048_576  # Excel's own
 
 
@@ -49,6 +48,6 @@ def _rows(sheet: Any) -> Iterator[NumberedRow]:
     for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
         if number > MAX_SHEET_ROWS:
             raise ValueError(f"over {MAX_SHEET_ROWS:,} rows")
-        cells = ["" if value is None else unescape(str(value)) for value in row[:MAX_SHEET_COLUMNS]]
+        cells = ["" if value is None else unescape(str(value)) for value in row[:MAX_CELLS]]
         if any(cells):
             yield number, cells
