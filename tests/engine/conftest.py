@@ -2,7 +2,6 @@
 
 import functools
 import random
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -105,7 +104,7 @@ class Workshop:
     def _engine(self, name, precision):
         home = self.folder / f"{name}-{precision}"
         export_engine(*self.model(name), home / "engine", precision=precision)
-        return OnnxEngine(SimpleNamespace(path=home), threads=1)
+        return OnnxEngine(home / "engine", threads=1)
 
     def sources(self, name, lengths=(1, 2, 3, 3, 3, 5, 7, 8, 8, 12, 15, 16, 21)):
         size, generator = len(self.model(name)[0].source_dictionary), random.Random(1)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -25,6 +25,9 @@ from fairseq_xlnmt.runtime.search_options import SearchOptions
 from fairseq_xlnmt.text.codec import EOS
 from fairseq_xlnmt.text.translation import Hypothesis
 
+if TYPE_CHECKING:
+    from fairseq_xlnmt.runtime.model_folder import ModelFolder
+
 # A batch's hypotheses times their source's tokens. It bounds memory, and larger batches fall out of the cache.
 STEPWISE_BATCH_TOKENS = 4096
 ONE_PASS_BATCH_TOKENS = 128
@@ -32,14 +35,10 @@ ONE_PASS_BATCH_TOKENS = 128
 LARGE_ENCODER_BYTES = 40_000_000
 
 
-class Located(Protocol):
-    @property
-    def path(self) -> Path: ...
-
-
 class OnnxEngine:
-    def __init__(self, model_folder: Located, threads: int | None = None) -> None:
-        folder = model_folder.path / layout.FOLDER
+    def __init__(self, model: "ModelFolder | Path", threads: int | None = None) -> None:
+        """`model` is a model folder, or the path of a folder that `export_engine` wrote."""
+        folder = model if isinstance(model, Path) else model.path / layout.FOLDER
         self.manifest = layout.Manifest.read(folder)
         self.threads = threads or _cores()
         self.stepwise = self.manifest.search == "stepwise"

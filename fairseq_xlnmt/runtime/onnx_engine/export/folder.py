@@ -13,6 +13,7 @@ from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.modules.one_pass_generator import is_one_pass
 from fairseq_xlnmt.modules.stepwise import StepwiseDecoder
 from fairseq_xlnmt.runtime.onnx_engine import layout
+from fairseq_xlnmt.runtime.onnx_engine.export.calibrate import calibrate
 from fairseq_xlnmt.runtime.onnx_engine.export.helpers import write_columns_graph, write_reorder_graph
 from fairseq_xlnmt.runtime.onnx_engine.export.layers import Tensors, swap_layers
 from fairseq_xlnmt.runtime.onnx_engine.export.passes import OnePassPasses, StepwisePasses
@@ -67,6 +68,8 @@ class _Exporter:
         self._write_graphs(self._write_shortlist(data) if data is not None and narrows else None)
         limits = self.max_source, self.max_target - 1
         layout.Manifest(self.search, self.precision, self.languages, *limits, size, narrows).write(self.folder)
+        if data is not None and self.precision == "int8":
+            calibrate(self.folder, data, self._directions())
 
     def _directions(self) -> list[tuple[str, str]]:
         pipeline = getattr(self.task, "pipeline", None)

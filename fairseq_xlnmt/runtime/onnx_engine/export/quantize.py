@@ -4,6 +4,7 @@ Weights have a scale for each output column, and activations one for each row, f
 own dynamic quantisation has one for the whole tensor, which would make a translation depend on its batch.
 """
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -56,13 +57,13 @@ class _Rewriter:
         self.rows: dict[str, tuple[str, str, str]] = {}
 
     def rewrite(self, node: onnx.NodeProto) -> None:
-        if result := self._replacement(node):
-            self.nodes.append(helper.make_node("Identity", [result], node.output))
+        if self._replacement(node):
+            self.nodes[-1].output[0] = node.output[0]
         else:
-            self.nodes.append(helper.make_node(node.op_type, [], []))
-            self.nodes[-1].CopyFrom(node)
+            self.nodes.append(copy.deepcopy(node))
 
     def _replacement(self, node: onnx.NodeProto) -> str | None:
+        """Append nodes that do the same in int8, if the node has a weight."""
         settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
         if node.op_type == "Gather" and not settings.get("axis"):
             table = self._constant(node.input[0])

@@ -1,21 +1,20 @@
 """Learn from the training data which target words each source token calls for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from fairseq.data.data_utils import load_indexed_dataset
 
-from fairseq_xlnmt.corpus.data_folder import Direction, file_stem
+from fairseq_xlnmt.corpus.data_folder import Direction
+from fairseq_xlnmt.runtime.onnx_engine.export.samples import Sentences, sample_pairs
 from fairseq_xlnmt.text.codec import BYTES, RESERVED, WORD_START
 
 # Below this, scoring every word costs about as much as choosing some.
 SMALLEST_VOCABULARY = 2000
-FREQUENT_WORDS = 300  # allowed in every sentence
-WORDS_PER_TOKEN = 50
-# These bound time and memory on a large corpus.
-MOST_SENTENCES = 300_000
-PAIRS_AT_ONCE = 5_000_000
+FREQUENT_WORDS = 1000  # allowed in every sentence
+LEAST_LIKELIHOOD = 0.003
+ALIGNMENT_PASSES = 2  # more would make the lists of rare tokens too sure of themselves
+SAMPLE_COST = 25_000_000  # about 100,000 sentence pairs, which take a few seconds and a gigabyte
 
 
 def learn_shortlist(
@@ -27,19 +26,14 @@ def learn_shortlist(
     special = np.isin(target_symbols, [*RESERVED, *BYTES])
     tables = {}
     for language in sorted({target for _, target in directions}):
-        sources, targets = _sentences(data, [direction for direction in directions if direction[1] == language])
-        source_counts = np.bincount(np.concatenate(sources), minlength=len(source_symbols))
-        target_counts = np.bincount(np.concatenate(targets), minlength=size)
+        leading = [direction for direction in directions if direction[1] == language]
+        samples = [sample_pairs(data, direction, SAMPLE_COST / len(directions)) for direction in leading]
+        pairs = [pair for sample in samples for pair in zip(*sample, strict=True) if all(pair)]
+        sources, targets = map(list, zip(*pairs, strict=True))
         always = special.copy()
-        always[np.argsort(-target_counts, kind="stable")[:FREQUENT_WORDS]] = True
-
-        pairs, together = _count_pairs(sources, [target[~always[target]] for target in targets], size)
-        tokens, words = np.divmod(pairs, size)
-        dice = together / (source_counts[tokens] + target_counts[words])
-        order = np.lexsort((-dice, tokens))
-        ranks = np.arange(len(order)) - np.searchsorted(tokens, tokens)
-        chosen = np.union1d(pairs[order[ranks < WORDS_PER_TOKEN]], copies[~always[copies % size]])
-
+        always[np.argsort(-np.bincount(np.concatenate(targets)), kind="stable")[:FREQUENT_WORDS]] = True
+        chosen = np.union1d(_translations(sources, targets, size), copies)
+        chosen = chosen[~always[chosen % size]]
         tables[f"{language}.always"] = always
         tables[f"{language}.words"] = (chosen % size).astype(np.min_scalar_type(size))
         tables[f"{language}.starts"] = np.searchsorted(chosen, np.arange(len(source_symbols) + 1) * size)
@@ -60,29 +54,18 @@ def _copies(source_symbols: list[str], target_symbols: list[str]) -> Iterator[in
                 end += 1
 
 
-def _sentences(data: Path, directions: list[Direction]) -> tuple[list[np.ndarray], list[np.ndarray]]:
-    """The distinct tokens of training sources and of their targets."""
-    sides: tuple[list[np.ndarray], list[np.ndarray]] = [], []
-    for direction in directions:
-        for side, language in zip(sides, direction, strict=True):
-            dataset = load_indexed_dataset(str(data / file_stem("train", direction, language)), dataset_impl="mmap")
-            every = len(dataset) * len(directions) // MOST_SENTENCES + 1
-            side += [np.fromiter(set(dataset[row].tolist()), np.int64) for row in range(0, len(dataset), every)]
-    return sides
-
-
-def _count_pairs(
-    sources: Sequence[np.ndarray], targets: Sequence[np.ndarray], size: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Every `token * size + word` that some sentence pair holds, in order, and the number of those that do."""
-    pairs, counts = np.empty(0, dtype=np.int64), np.empty(0)
-    waiting, num_waiting = [], 0
-    for row, (source, target) in enumerate(zip(sources, targets, strict=True), start=1):
-        waiting.append((source[:, None] * size + target).ravel())
-        num_waiting += len(waiting[-1])
-        if num_waiting >= max(PAIRS_AT_ONCE, len(pairs)) or row == len(sources):
-            new_pairs, new_counts = np.unique(np.concatenate(waiting), return_counts=True)
-            pairs, places = np.unique(np.concatenate([pairs, new_pairs]), return_inverse=True)
-            counts = np.bincount(places, np.concatenate([counts, new_counts]))
-            waiting, num_waiting = [], 0
-    return pairs, counts
+def _translations(sources: Sentences, targets: Sentences, size: int) -> np.ndarray:
+    """Each `token * size + word` that IBM Model 1 finds likely enough."""
+    # One entry for each target word of the corpus with each token of its source, those of a word side by side.
+    entries = [
+        np.add.outer(target, np.multiply(source, size)).ravel() for source, target in zip(sources, targets, strict=True)
+    ]
+    runs = np.repeat([len(source) for source in sources], [len(target) for target in targets])
+    pairs, entry_pairs = np.unique(np.concatenate(entries), return_inverse=True)
+    tokens, likelihood = pairs // size, np.ones(len(pairs))
+    for _ in range(ALIGNMENT_PASSES):
+        shares = likelihood[entry_pairs]
+        shares /= np.add.reduceat(shares, runs.cumsum() - runs).repeat(runs)
+        counts = np.bincount(entry_pairs, shares)
+        likelihood = counts / np.bincount(tokens, counts)[tokens]
+    return pairs[likelihood >= LEAST_LIKELIHOOD]

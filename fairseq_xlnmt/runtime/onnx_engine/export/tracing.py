@@ -31,7 +31,7 @@ def write_graph(
     model = _trace(function, owner, examples, outputs)
     if precision == "int8":
         quantize(model)
-    _tidy(model.graph)
+    prune(model.graph)
     onnx.save(model, path)
     graph = Graph(path)
     found, expected = graph({name: tensor.numpy() for name, tensor in examples[1].items()}), function(examples[1])
@@ -83,7 +83,7 @@ def _trace(function: Function, owner: nn.Module, examples: list[Tensors], output
         return onnx.load(path)
 
 
-def _tidy(graph: onnx.GraphProto) -> None:
+def prune(graph: onnx.GraphProto) -> None:
     """Drop what no output needs, and the sizes that the exporter guessed from its one example."""
     needed = {output.name for output in graph.output}
     for index in reversed(range(len(graph.node))):
