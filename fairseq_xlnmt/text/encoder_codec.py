@@ -63,11 +63,11 @@ class EncoderCodec(Codec):
         self._foreign: set[str] = set()
 
     @classmethod
-    def learn(cls, name: str, lines: Iterable[str]) -> Self:
+    def learn(cls, name: str, lines: Iterable[str]) -> "EncoderCodec":
         """Take the vocabulary of the encoder `name`, and add a piece for each foreign character in `lines`."""
         tokenizer, pieces, vocabulary = read_encoder(name)
 
-        def with_added(added: list[str]) -> Self:
+        def with_added(added: list[str]) -> EncoderCodec:
             symbols = list(dict.fromkeys([*RESERVED, *pieces, WORD_START, *BYTES, *added]))
             ids = [-1] * len(RESERVED) + [pieces.get(symbol, -1) for symbol in symbols[len(RESERVED) :]]
             return cls(tokenizer, symbols, replace(vocabulary, ids=ids))

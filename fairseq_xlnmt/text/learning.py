@@ -14,7 +14,7 @@ from fairseq_xlnmt.text.encoder_codec import EncoderCodec
 from fairseq_xlnmt.text.languages import normalize, sentence_gap
 from fairseq_xlnmt.text.pipeline import Pipeline
 from fairseq_xlnmt.text.placeholders import mask
-from fairseq_xlnmt.text.sentencepiece_codec import SentencePieceCodec, fitted_size
+from fairseq_xlnmt.text.sentencepiece_codec import SentencePieceCodec, affordable_merges, fitted_size
 from fairseq_xlnmt.text.word_codec import WordCodec
 
 SEGMENTATIONS = ("sentencepiece", "bpe", "word", "stem-suffix")
@@ -85,7 +85,8 @@ def learn_pipeline(
 
 def _learn_cutter(options: PipelineOptions, language: str, num_lines: int, words: Counter[str]) -> Cutter:
     if options.segmentation == "bpe":
-        return BytePairs.learn(words, options.merges or fitted_size(num_lines, 1))
+        affordable = affordable_merges(sum((len(word) + 1) * count for word, count in words.items()))
+        return BytePairs.learn(words, options.merges or min(affordable, fitted_size(num_lines, 1)))
     if options.segmentation == "word" or not sentence_gap(language):  # Chinese words have no suffixes
         return Cutter()
     return SuffixList.of(options.suffixes) if options.suffixes else Morphs.learn(words)

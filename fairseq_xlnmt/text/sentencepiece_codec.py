@@ -19,6 +19,11 @@ def fitted_size(lines_per_language: float, num_languages: int) -> int:
     return min(32_000, round(4000 * scale * min(num_languages, 1 + num_languages / 2)))
 
 
+def affordable_merges(num_characters: int) -> int:
+    """A small text cannot teach a model many pieces: 60 merges for 30,000 characters, and 4,000 for a million."""
+    return max(50, round((num_characters / 1000) ** 1.2))
+
+
 class SentencePieceCodec(Codec):
     kind = "sentencepiece"
 
@@ -31,19 +36,21 @@ class SentencePieceCodec(Codec):
 
     @classmethod
     def learn(cls, lines: Sequence[str], size: int, *, exact: bool = False) -> Self:
-        """Learn up to `size` pieces. Unless the size is `exact`, it grows to leave room beside a large alphabet."""
+        """Learn `size` pieces. Unless that is `exact`, it grows beside a large alphabet and shrinks for a small text."""
         import sentencepiece
 
         lines = [escape(line) for line in lines]
         least = len(RESERVED) + len(BYTES) + len(set().union(*lines, " "))
         if exact and size < least:
             raise UserError(f"a vocabulary of {size} cannot hold this corpus's characters; ask for {least} or more")
+        if not exact:
+            size = least + min(max(size - least, size // 2), affordable_merges(sum(map(len, lines))))
         model = io.BytesIO()
         sentencepiece.SentencePieceTrainer.train(
             sentence_iterator=iter(lines),
             model_writer=model,
             model_type="bpe",
-            vocab_size=size if exact else max(size, least + size // 2, least + 200),
+            vocab_size=size,
             hard_vocab_limit=False,
             normalization_rule_name="identity",
             byte_fallback=True,

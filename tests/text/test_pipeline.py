@@ -5,9 +5,10 @@ import sys
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
+from support import write_toy_corpus
 
 from fairseq_xlnmt.errors import UserError
-from fairseq_xlnmt.files import write_lines
+from fairseq_xlnmt.files import read_lines, write_lines
 from fairseq_xlnmt.text.codec import MASKS, RESERVED, SPECIALS
 from fairseq_xlnmt.text.languages import bleu_tokenizer, normalize, parse_language, same_language
 from fairseq_xlnmt.text.learning import SEGMENTATIONS, PipelineOptions, learn_pipeline
@@ -122,6 +123,13 @@ def test_directions(texts, tmp_path):
     for src, tgt in ((None, None), ("ms", "zh")):
         with pytest.raises(UserError, match="mn-zh, mong-zh, zh-ms"):
             pipeline.direction(src, tgt)
+
+
+def test_a_small_corpus_gets_no_rare_pieces(learn, tmp_path):
+    write_toy_corpus(tmp_path)
+    toy = {language: read_lines(tmp_path / f"train.{language}")[:500] for language in ("zh", "ms")}
+    codec = learn("zh", "ms", toy).codec("ms")
+    assert len(codec.symbols) < 400 and codec.pieces("sembilan kosong") == ["▁sembilan", "▁kosong"]
 
 
 def test_the_vocabulary_fits_the_corpus(learn):
