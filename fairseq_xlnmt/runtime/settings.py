@@ -13,7 +13,7 @@ _WORD = re.compile(r"[A-Za-z0-9_,-]*")
 _NUMBER_LIST = re.compile(r"(?!.*\*\*)(?:[0-9 \[\](),.*+-]|True|False)+")
 # Settings in which even one plain word is looked up on disk, or picks code for transformers to fetch.
 _LOOKS_OUTSIDE = re.compile(
-    r"(?:^|_)(?:path|dir|logdir|file|data|auto_map|backbone|implementation|quantization_config)$"
+    r"^data$|(?:^|_)(?:path|dir|logdir|file|auto_map|backbone|implementation|quantization_config)$"
 )
 
 

@@ -114,7 +114,7 @@ def test_only_known_architectures_and_tasks_load(copy, section, name):
 
 
 def test_harmless_keeps_what_models_need():
-    encoder = {"model_type": "bert", "layer_norm_eps": 1e-12}
+    encoder = {"model_type": "bert", "layer_norm_eps": 1e-12, "bi_data": True}
     fetching = {"auto_map": {"AutoModel": "a"}, "_attn_implementation": "a", "_name_or_path": "/home/a"}
     kept = {"layers": "[(256, 3)] * 4", "activation_fn": "gelu", "lr": [0.1], "tied": True}
     dropped = {"encoder": "/home/a", "cutoff": "f(1)", "size": "9**9**9", "home": "${oc.env:HOME}"}
