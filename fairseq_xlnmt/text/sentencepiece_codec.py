@@ -36,7 +36,7 @@ class SentencePieceCodec(Codec):
 
     @classmethod
     def learn(cls, lines: Sequence[str], size: int, *, exact: bool = False) -> Self:
-        """Learn `size` pieces. Unless that is `exact`, it grows beside a large alphabet and shrinks for a small text."""
+        """Learn `size` pieces: unless it is `exact`, more beside a large alphabet and fewer for a small text."""
         import sentencepiece
 
         lines = [escape(line) for line in lines]
