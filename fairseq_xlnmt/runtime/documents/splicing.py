@@ -11,4 +11,5 @@ def splice(original: AnyStr, edits: Iterable[tuple[int, int, AnyStr]]) -> AnyStr
     for start, end, content in sorted(edits):
         parts += [original[position:start], content]
         position = end
-    return original[:0].join([*parts, original[position:]])
+    parts.append(original[position:])
+    return original[:0].join(parts)
