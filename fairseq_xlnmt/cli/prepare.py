@@ -110,7 +110,7 @@ def _print(report: dict[str, Any]) -> None:
         print(f"Read {entry['pairs']:,} {entry['direction']} pairs from {entry['corpus']}{strays}")
     for split, sizes in report["splits"].items():
         for direction, size in sizes.items():
-            line = f"{split:5} {direction}: {size:,} pairs"
+            line = f"{split:5} {direction}: {size:,} pair{'s' * (size != 1)}"
             if direction in report["drawn"].get(split, ()):
                 line += ", drawn from the training pairs"
             if split == "train" and report["synthetic"][direction]:

@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import shutil
 import tempfile
 import zipfile
 import zlib
@@ -40,8 +41,8 @@ def plain_name(path: Path) -> Path:
     return path.with_suffix("") if path.suffix.lower() in SUFFIXES else path
 
 
-def check_expansion(path: Path, unpacked_bytes: int) -> None:
-    if unpacked_bytes > ALWAYS_ALLOWED_BYTES and unpacked_bytes > MAX_EXPANSION * path.stat().st_size > 0:
+def check_expansion(path: Path, packed_bytes: int, unpacked_bytes: int) -> None:
+    if unpacked_bytes > max(ALWAYS_ALLOWED_BYTES, MAX_EXPANSION * packed_bytes):
         raise UserError(f"{path} unpacks to over {MAX_EXPANSION} times its size; if it is real text, unpack it first")
 
 
@@ -54,10 +55,15 @@ def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
     with ExitStack() as stack:
         file: IO[bytes] = stack.enter_context(path.open("rb"))
         if not file.seekable():
-            file = _copy(file, stack.enter_context(tempfile.TemporaryFile()), path)
+            pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(pipe, file)
         with refusing_damage(path):
             if packed := _open_packed(file, path):
-                file = _copy(stack.enter_context(packed), stack.enter_context(tempfile.TemporaryFile()), path)
+                archive, file = file, stack.enter_context(tempfile.TemporaryFile())
+                with packed:
+                    while block := packed.read(1 << 20):
+                        file.write(block)
+                        check_expansion(path, archive.tell(), file.tell())
         head = peek(file, 262)
         if head[257:] == b"ustar":
             raise UserError(f"{path} is a tar archive; unpack it and name the files inside")
@@ -93,7 +99,7 @@ def _open_packed(file: IO[bytes], path: Path) -> IO[bytes] | None:
         return None
     archive = zipfile.ZipFile(file)
     if "[Content_Types].xml" in archive.namelist():  # a workbook, which has a reader of its own
-        check_expansion(path, sum(member.file_size for member in archive.infolist()))
+        check_expansion(path, file.seek(0, io.SEEK_END), sum(member.file_size for member in archive.infolist()))
         return None
     members = [
         member.filename
@@ -103,10 +109,3 @@ def _open_packed(file: IO[bytes], path: Path) -> IO[bytes] | None:
     if len(members) != 1:
         raise UserError(f"{path} holds {len(members)} files ({', '.join(members[:4])}); unpack it and name the corpus")
     return archive.open(members[0])
-
-
-def _copy(source: IO[bytes], copy: IO[bytes], path: Path) -> IO[bytes]:
-    while block := source.read(128 * io.DEFAULT_BUFFER_SIZE):
-        copy.write(block)
-        check_expansion(path, copy.tell())
-    return copy

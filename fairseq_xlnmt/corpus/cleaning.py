@@ -10,7 +10,7 @@ from fairseq_xlnmt.corpus.data_folder import Direction
 
 REASONS = {
     "empty": "with an empty side",
-    "duplicate": "duplicates",
+    "duplicate": "duplicated",
     "too_long": "too long",
     "ratio": "badly proportioned",
     "held_out": "repeating a held-out sentence",

@@ -54,7 +54,7 @@ def unpack_prefix(archive: Path, wanted: tuple[str, ...], scratch: Path) -> Path
         }
         if len(sides) < 2 or len({name.with_suffix("") for name in sides.values()}) > 1:
             return None
-        check_expansion(archive, sum(member.file_size for member in sides))
+        check_expansion(archive, archive.stat().st_size, sum(member.file_size for member in sides))
         folder = Path(tempfile.mkdtemp(dir=scratch)) / archive.name
         unpacked = [Path(packed.extract(member, folder)) for member in sides]
     return unpacked[0].with_suffix("")

@@ -32,6 +32,7 @@ _READERS = {
     r'(?:\s|#[^\r\n]*+)*+(?:msgid|msgctxt)\s+"': "gettext.read_po",
     r'\s*+\[?\s*+\{\s*+"[^"\n]*+"\s*+:': "json_lines.read_json_lines",
 }
+_READERS_BY_SUFFIX = {".po": "gettext.read_po", **dict.fromkeys((".json", ".jsonl"), "json_lines.read_json_lines")}
 
 
 @dataclass(frozen=True)
@@ -132,7 +133,9 @@ def _kind(source: SourceFile) -> str | None:
     if not (head := next(source.blocks(), "")).strip():
         raise UserError(f"{source.path} is empty; check how it was made")
     kind = next((kind for start, kind in _READERS.items() if re.match(start, head, re.DOTALL | re.IGNORECASE)), None)
-    if not kind and (head.startswith("<?xml") or plain_name(source.path).suffix.lower() in (".xml", ".tmx", ".xliff")):
+    suffix = plain_name(source.path).suffix.lower()
+    kind = kind or _READERS_BY_SUFFIX.get(suffix)  # a file that starts badly gets its own parser's complaint
+    if not kind and (head.startswith("<?xml") or suffix in (".xml", ".tmx", ".xliff", ".xlf")):
         raise UserError(f"{source.path} does not begin as TMX, XLIFF or a WMT test set does; convert it to one of them")
     return kind
 

@@ -73,7 +73,8 @@ class Selection:
             yield row
         if not total:
             raise UserError(f"{corpus.name} gives no {direction_name(direction)} pairs; check it, or leave it out")
-        entry = {"split": split, "direction": direction_name(direction), "corpus": corpus.name, "pairs": total}
+        name = corpus.name.encode(errors="replace").decode()  # a file's name need not be UTF-8, but the report is
+        entry = {"split": split, "direction": direction_name(direction), "corpus": name, "pairs": total}
         self._read.append(entry | {"menksoft_characters": corpus.menksoft_characters})
 
     def _take_held_out(self, split: str, direction: Direction) -> bool:

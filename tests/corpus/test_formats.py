@@ -232,6 +232,7 @@ REFUSED = {
     "line 2: the text is damaged": bare(PAIRS).encode().replace("哥".encode(), b"\xff\x93\xa5", 1),
     "no columns": bare(pair[1:] for pair in PAIRS),
     "header row": bare([("aa", "bb", "cc")] * 3),
+    "cannot tell which columns": bare([("id", "Chinese"), *((str(n), pair[0]) for n, pair in enumerate(PAIRS))]),
     "is empty": "\n",
     "has text in de, fr": bare([("German", "French"), ("Hund", "chien")]),
     "XML is damaged": tmx(PAIRS)[:-30],

@@ -123,8 +123,9 @@ def _elements(source: SourceFile, *names: str) -> Iterator[Any]:
                         node.getparent().remove(previous)
         parser.close()
     except etree.XMLSyntaxError as error:
+        cause = re.split(r",? (?:use|try) XML_|, line \d", error.msg)[0].strip()
         raise UserError(
-            f"{source.path}, line {error.lineno}: the XML is damaged ({error.msg}); export it again"
+            f"{source.path}, line {error.lineno}: the XML is damaged or past a limit ({cause}); export it again"
         ) from error
 
 

@@ -9,7 +9,7 @@ from fairseq_xlnmt.corpus.lines import decode_blocks, split_lines
 from fairseq_xlnmt.corpus.recognition import language_of_tag
 from fairseq_xlnmt.errors import UserError
 
-MAX_WHOLE_FILE_BYTES = 100_000_000
+MAX_WHOLE_FILE_BYTES = 50_000_000
 
 
 @dataclass(frozen=True)

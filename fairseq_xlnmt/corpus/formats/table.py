@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from fairseq_xlnmt.corpus.columns import Unit
 from fairseq_xlnmt.corpus.formats.source_file import SourceFile
@@ -110,11 +110,16 @@ def _without_header(rows: Sequence[list[str]], source: SourceFile, by_order: boo
     columns = [at for at in range(width) if 2 * len(_column(full, at)) > len(full)]
     labels = [at for at in columns if all(map(_LABEL.fullmatch, _column(full[1:], at)))] if len(full) > 1 else []
     start = next(index for index, row in enumerate(rows) if _count_filled(row) >= 2)
-    if len(columns) > 2:
+    if len(columns) > 2 or any(_counts_up(_column(full[1:], at)) for at in labels):
         columns = [at for at in columns if at not in labels]
         # A word above a column of numbers is a heading, though its row names no language that we know.
         start += any(not _LABEL.fullmatch(cell) for at in labels for cell in _column(full[:1], at))
     return Layout(start, width, _by_text(full, columns, source, by_order))
+
+
+def _counts_up(cells: list[str]) -> bool:
+    numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
+    return len(numbers) > 2 and all(following == number + 1 for number, following in pairwise(numbers))
 
 
 def _by_text(rows: Sequence[list[str]], columns: list[int], source: SourceFile, by_order: bool) -> dict[int, str]:
