@@ -67,3 +67,24 @@ def write_toy_corpus(folder, languages=("zh", "ms"), train=1000, held_out=40, se
             text = "".join(space.join(words[digit] for digit in number) + "\n" for number in part)
             (folder / f"{split}.{language}").write_text(text, encoding="utf-8")
     return folder
+
+
+def write_tiny_xlnet(folder, layers=3):
+    """A real, randomly initialised XLNet with XLNet's real tokenizer class, which knows the Chinese digits."""
+    import torch
+    import transformers
+
+    pieces = [*"<unk> <s> </s> <cls> <sep> <pad> <mask> <eod> <eop> ▁".split(), *DIGITS["zh"].split()]
+    transformers.XLNetTokenizer([(piece, -1.0) for piece in pieces]).save_pretrained(folder)
+    torch.manual_seed(1)
+    sizes = {"d_model": 32, "n_layer": layers, "n_head": 2, "d_inner": 32, "initializer_range": 0.15}
+    transformers.XLNetModel(transformers.XLNetConfig(vocab_size=len(pieces), **sizes)).save_pretrained(folder)
+    return folder
+
+
+def tiny_sizes(width=32, layers=1):
+    """Flags that make any of the Transformer family tiny."""
+    sizes = {"layers": layers, "embed-dim": width, "ffn-embed-dim": 2 * width, "attention-heads": 2}
+    return [
+        word for side in ("encoder", "decoder") for name, n in sizes.items() for word in (f"--{side}-{name}", str(n))
+    ]

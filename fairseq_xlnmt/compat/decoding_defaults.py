@@ -23,6 +23,9 @@ def apply() -> None:
     ) -> Any:
         if parser.get_default("beam") is not None:  # a decoding command
             known, _ = parser.parse_known_args(input_args)
+            languages = argparse.ArgumentParser(add_help=False, allow_abbrev=False)  # a task's flags come later
+            languages.add_argument("-t", "--target-lang")
+            languages.parse_known_args(input_args, known)
             if known.path:
                 parser.set_defaults(**_defaults(Path(utils.split_paths(known.path)[0]), known))
         return stock(parser, input_args, *args, **kwargs)

@@ -21,3 +21,4 @@ def apply() -> None:
     sys.excepthook = excepthook
     warnings.filterwarnings("ignore", category=FutureWarning, module=r"fairseq\.")
     warnings.filterwarnings("ignore", module=r"hydra\.|fairseq\.dataclass\.")
+    warnings.filterwarnings("ignore", message=r"\s*'config' is validated against ConfigStore|'pin_memory' argument")

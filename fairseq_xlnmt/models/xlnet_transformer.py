@@ -45,17 +45,12 @@ class AggregatingEncoder(TransformerEncoderBase):
     def forward(self, src_tokens: Tensor, src_lengths: Tensor | None = None, **_: Any) -> dict[str, list[Tensor]]:
         padding = src_tokens.eq(self.padding_idx)  # (batch, source), True at padding
         states = self.pretrained(src_tokens)  # (layers, batch, source, pretrained width)
-        memory = self.own_layers(src_tokens, self._narrow(self.project_aggregate, self.aggregation(states)), padding)
+        aggregate = self.project_aggregate(self.aggregation(states)).transpose(0, 1)  # (source, batch, width)
+        memory = self.own_layers(src_tokens, aggregate, padding)
         if self.project_top is not None:
-            memory = torch.cat([memory, self._narrow(self.project_top, states[-1])], dim=-1)
+            memory = torch.cat([memory, self.project_top(states[-1]).transpose(0, 1)], dim=-1)
         unused = ("encoder_embedding", "encoder_states", "src_tokens", "src_lengths")
         return {"encoder_out": [memory], "encoder_padding_mask": [padding], **{key: [] for key in unused}}
-
-    def _narrow(self, projection: nn.Module, states: Tensor) -> Tensor:
-        """(batch, source, pretrained width) -> (source, batch, width)"""
-        if not torch.is_autocast_enabled(states.device.type):
-            states = states.to(self.version.dtype)  # cached states are in bfloat16
-        return projection(states).transpose(0, 1).contiguous()
 
     def own_layers(self, src_tokens: Tensor, memory: Tensor, padding: Tensor) -> Tensor:
         """`memory` and the result are (source, batch, width)."""

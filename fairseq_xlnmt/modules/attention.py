@@ -1,4 +1,4 @@
-"""fairseq's attention on PyTorch's fused kernel, with the same weights and incremental state."""
+"""A faster form of fairseq's attention, with the same weights and incremental state."""
 
 from typing import Any
 
@@ -45,6 +45,7 @@ class LeanAttention(MultiheadAttention):
             key_padding_mask = self._append_prev_key_padding_mask(
                 key_padding_mask, saved.get("prev_key_padding_mask"), k.size(0), k.size(2), static_kv
             )
+            k, v = k.contiguous(), v.contiguous()
             state = {"prev_key": k, "prev_value": v, "prev_key_padding_mask": key_padding_mask}
             self._set_input_buffer(incremental_state, state)
 
@@ -55,11 +56,15 @@ class LeanAttention(MultiheadAttention):
             bias = padding if bias is None else bias + padding
 
         weights = None
-        if (need_weights or need_head_weights) and not self.training:
-            scores = (q * self.scaling) @ k.transpose(2, 3)  # (batch, heads, target, source)
+        wants_weights = (need_weights or need_head_weights) and not self.training
+        # On a CPU, the fused kernel is several times slower than two products at the lengths of sentences.
+        if wants_weights or query.is_cpu:
+            q, k, v = q.contiguous(), k.contiguous(), v.contiguous()
+            scores = (q @ k.transpose(2, 3)) * self.scaling  # (batch, heads, target, source)
             probabilities = (scores if bias is None else scores + bias).softmax(dim=-1)
             context = self.dropout_module(probabilities) @ v
-            weights = probabilities.transpose(0, 1) if need_head_weights else probabilities.mean(dim=1)
+            if wants_weights:
+                weights = probabilities.transpose(0, 1) if need_head_weights else probabilities.mean(dim=1)
         else:
             drop = self.dropout_module.p if self.training else 0.0
             context = functional.scaled_dot_product_attention(q, k, v, bias, drop)

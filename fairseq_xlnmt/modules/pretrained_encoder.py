@@ -45,7 +45,8 @@ class PretrainedEncoder(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """(batch, source), ending in EOS and padded on the right -> every layer's (layers, batch, source, width)."""
         if self.cache is not None and self.training and not self.num_thawed:
-            return self.cache(tokens, self._compute)
+            states = self.cache(tokens, self._compute)  # in bfloat16
+            return states if torch.is_autocast_enabled("cpu") else states.to(self.embedding.table.weight.dtype)
         return self._compute(tokens)
 
     def _compute(self, tokens: Tensor) -> Tensor:

@@ -45,6 +45,8 @@ def _assemble(args: Namespace, network: Any, num_pieces: int) -> PretrainedEncod
     network.set_input_embeddings(torch.nn.Embedding(1, width))  # never used: we pass vectors
     if getattr(network, "pooler", None) is not None:
         network.pooler = None
+    if not torch.cuda.is_available():
+        network.set_attn_implementation("eager")  # see LeanAttention
     return PretrainedEncoder(network, embedding, num_prefix, num_suffix)
 
 

@@ -18,9 +18,3 @@ def adopt_settings(args: Namespace, model: str) -> dict[str, torch.Tensor]:
         raise UserError(f"{model} is a {settings['_name']} and this run a {args._name}; use the model's own preset")
     vars(args).update({name: value for name, value in settings.items() if "drop" not in name and value is not None})
     return read_weights(folder.checked(WEIGHTS))
-
-
-def load_weights(model, weights):  # type: ignore[no-untyped-def]
-    from fairseq_xlnmt.runtime.weights import _first_names
-
-    model.load_state_dict({name: weights[first] for name, first in _first_names(model).items()})

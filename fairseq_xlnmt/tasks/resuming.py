@@ -4,11 +4,12 @@ import hashlib
 import pickle
 import zipfile
 from collections.abc import Iterable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import torch
-from filelock import BaseFileLock, FileLock, Timeout
+from filelock import FileLock, Timeout
 from omegaconf import DictConfig, OmegaConf
 
 from fairseq_xlnmt.errors import UserError
@@ -27,14 +28,15 @@ FREE_SETTINGS = {"data", "from_model", "pretrained_encoder", "max_update", "max_
 FREE_SETTINGS |= {"eval_bleu", "pretrained_config"}
 
 
-def lock_run(folder: Path, name: str = ".training.lock") -> BaseFileLock:
-    """Hold the folder for as long as the result is kept. The system lets go when the process dies."""
-    lock = FileLock(folder / name)
+# The system lets go when the process ends; a program that goes on after training closes this.
+run_locks = ExitStack()
+
+
+def lock_run(folder: Path) -> None:
     try:
-        lock.acquire(blocking=False)
+        run_locks.enter_context(FileLock(folder / ".training.lock", blocking=False))
     except Timeout:
         raise UserError(f"another run is training in {folder}; wait for it, or choose another folder") from None
-    return lock
 
 
 def digest(paths: Iterable[Path]) -> str:

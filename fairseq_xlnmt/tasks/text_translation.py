@@ -23,9 +23,10 @@ from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.modules.attention import use_lean_layers
 from fairseq_xlnmt.modules.length_limit import limit_by_own_length
 from fairseq_xlnmt.modules.precision import autocast
-from fairseq_xlnmt.runtime.fairseq_engine import FairseqEngine
+from fairseq_xlnmt.runtime.fairseq_engine import to_hypothesis
 from fairseq_xlnmt.runtime.model_folder import DECODING_SETTINGS
 from fairseq_xlnmt.runtime.search_options import SearchOptions
+from fairseq_xlnmt.runtime.weights import load_weights
 from fairseq_xlnmt.tasks import fine_tuning, resuming
 from fairseq_xlnmt.tasks.progress import Stage
 from fairseq_xlnmt.tasks.trainer import StagedTrainer
@@ -92,7 +93,8 @@ class TextTranslationTask(TranslationTask):
         if len(pipeline.directions) > 1 and not (cfg.source_lang or cfg.target_lang):
             known = ", ".join(map("-".join, pipeline.directions))
             raise UserError(f"{cfg.data} holds {known}; choose one with -s and -t, or use a multilingual preset")
-        return pipeline.direction(cfg.source_lang, cfg.target_lang)
+        pipeline.directions = [pipeline.direction(cfg.source_lang, cfg.target_lang)]  # the model knows no other
+        return pipeline.directions[0]
 
     @property
     def directions(self) -> list[Direction]:
@@ -116,7 +118,7 @@ class TextTranslationTask(TranslationTask):
         model = super().build_model(cfg, from_checkpoint)
         use_lean_layers(model)
         if weights is not None:
-            fine_tuning.load_weights(model, weights)
+            load_weights(model, weights)
         return model
 
     def _check_vocabulary(self, args: Namespace) -> None:
@@ -182,7 +184,8 @@ class TextTranslationTask(TranslationTask):
         task, limits = saved["task"], SearchOptions()
         defaults = {name: task[name] for name in ("source_lang", "target_lang", "left_pad_source")}
         defaults |= {"max_len_a": limits.max_len_a, "max_len_b": limits.max_len_b}
-        return defaults | {"scoring": "sacrebleu", "sacrebleu_tokenizer": bleu_tokenizer(task["target_lang"])}
+        target = given.target_lang or task["target_lang"] or "und"
+        return defaults | {"scoring": "sacrebleu", "sacrebleu_tokenizer": bleu_tokenizer(target)}
 
     def build_generator(self, models: list[nn.Module], args: Any, **kwargs: Any) -> Any:
         generator = super().build_generator(models, args, **kwargs)
@@ -203,7 +206,7 @@ class TextTranslationTask(TranslationTask):
 
     def build_dataset_for_inference(self, src_tokens: Any, src_lengths: Any, constraints: Any = None) -> Any:
         options = {"tgt_dict": self.tgt_dict, "left_pad_source": self.cfg.left_pad_source, "constraints": constraints}
-        return LanguagePairDataset(src_tokens, src_lengths, self.src_dict, **options)
+        return LanguagePairDataset(src_tokens, src_lengths, self.src_dict, shuffle=False, **options)
 
     def get_interactive_tokens_and_lengths(self, lines: list[str], encode_fn: Any) -> tuple[list[Tensor], list[int]]:
         if self.pipeline is None:
@@ -225,7 +228,7 @@ class TextTranslationTask(TranslationTask):
             codec = self.tgt_dict.codec
             for source, hypotheses in zip(self._raw_sources(sample), found, strict=True):
                 for best in hypotheses:
-                    hypothesis = FairseqEngine(self, models)._convert(best, len(source.ids), codec.has_unknowns)
+                    hypothesis = to_hypothesis(best, len(source.ids), codec.has_unknowns)
                     best["tokens"] = with_text(best["tokens"], finish(source, hypothesis, codec, self.replacements))
         return found
 

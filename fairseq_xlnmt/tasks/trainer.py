@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from fairseq import checkpoint_utils
 from fairseq.trainer import Trainer
 from omegaconf import DictConfig, OmegaConf
 
@@ -29,15 +30,18 @@ class StagedTrainer(Trainer):
         super().__init__(cfg, task, *args, **kwargs)
         self.folder = Path(cfg.checkpoint.save_dir)
         if self.is_data_parallel_master:
-            self._lock = resuming.lock_run(self.folder)
+            resuming.lock_run(self.folder)
             for leftover in self.folder.glob(".*.partial"):
                 leftover.unlink()
         if not self.cuda:
             keep_freed_memory()
+        vars(checkpoint_utils.save_checkpoint).pop("best", None)  # left by an earlier run in this process
         self.epoch = 0
         self._save_interval = cfg.checkpoint.save_interval_updates
         self.stages: list[Stage] = task.stages(self.get_model(), cfg)
         self.progress = Progress(corpus_digest=task.corpus_digest())
+        if len(task.directions) == 1:  # the task worked them out on a copy of the configuration
+            cfg.task.source_lang, cfg.task.target_lang = task.direction
         task.trainer = self
         task.enter_stage(self.stage)
         stop_early_when(self._out_of_patience)

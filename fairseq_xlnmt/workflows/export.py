@@ -94,7 +94,7 @@ def _write_engine(task: Any, model: Any, corpus: DataFolder, folder: Path) -> No
 
 def _score(translator: Translator, corpus: DataFolder) -> Scores:
     scores: Scores = {}
-    sets = [(split, direction) for split in ("valid", "test") for direction in corpus.directions]
+    sets = [(split, direction) for split in ("valid", "test") for direction in translator.directions]
     for split, direction in tqdm(sets, desc="scoring for the model card", unit="set", disable=None, leave=False):
         if corpus.text_paths(split, direction)[0].exists() and (sources := corpus.sources(split, direction)):
             found = score(translator.translate(sources, *direction), corpus.references(split, direction), direction[1])

@@ -83,13 +83,15 @@ def run_training(command: Sequence[str], out: Path, watcher: logging.Handler | N
     from fairseq.dataclass.utils import convert_namespace_to_omegaconf
     from fairseq.distributed import utils as distributed_utils
 
+    from fairseq_xlnmt.tasks.resuming import run_locks
+
     def refuse(message: str) -> NoReturn:
         raise UserError(f"{message[:300]} (see fairseq-train --user-dir fairseq_xlnmt --help)")
 
     parser = options.get_training_parser()
     parser.error = refuse
     cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(parser, list(command[1:])))
-    with _logging_to(out / "train.log", [_CommandRecorder(command, out), *filter(None, [watcher])]):
+    with run_locks, _logging_to(out / "train.log", [_CommandRecorder(command, out), *filter(None, [watcher])]):
         from fairseq_cli.train import main  # only now, since it would send the log to standard output
 
         try:

@@ -1,0 +1,104 @@
+"""The faster layers, loss and optimiser give what fairseq's own give."""
+
+import copy
+from argparse import Namespace
+
+import pytest
+import torch
+from fairseq import options, tasks
+from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_loss
+from fairseq.optim.adam import Adam
+from support import tiny_sizes
+
+from fairseq_xlnmt.criterions.smoothed_cross_entropy import smoothed_cross_entropy
+from fairseq_xlnmt.data.state_cache import StateCache
+from fairseq_xlnmt.modules.attention import LeanAttention, use_lean_layers
+from fairseq_xlnmt.modules.dropout import dropout
+from fairseq_xlnmt.optim.fused_adam import FusedAdam
+
+
+@pytest.fixture
+def stock_model(plain_data):
+    line = [str(plain_data), "--arch", "transformer", *tiny_sizes(16, 2), "--dropout", "0"]
+    args = options.parse_args_and_arch(options.get_training_parser(), line)
+    return tasks.setup_task(args).build_model(args)
+
+
+@pytest.mark.parametrize("training", [True, False])
+def test_lean_attention_equals_stock(stock_model, training):
+    lean = copy.deepcopy(stock_model.train(training))
+    use_lean_layers(lean)
+    assert type(lean.decoder.layers[0].encoder_attn) is LeanAttention
+    inputs = torch.tensor([[30, 31, 32, 2], [33, 2, 1, 1]]), None, torch.tensor([[2, 40, 1], [2, 41, 42]])
+    (ours, our_extra), (theirs, their_extra) = lean(*inputs), stock_model(*inputs)
+    assert torch.allclose(ours, theirs, atol=1e-5)
+    assert training or torch.allclose(our_extra["attn"][0], their_extra["attn"][0], atol=1e-6)
+    for logits in (ours, theirs):
+        logits.square().mean().backward()
+    for first, second in zip(lean.parameters(), stock_model.parameters(), strict=True):
+        assert torch.allclose(first.grad, second.grad, atol=1e-5)
+
+
+def test_stock_checkpoints_load_with_their_second_copy_of_each_weight(stock_model):
+    weights = stock_model.state_dict()
+    assert not any("fc1_weight" in name for name in weights)
+    changed = {name: tensor + 1 if "fc1" in name else tensor for name, tensor in weights.items()}
+    stock_model.load_state_dict({**changed, "encoder.layers.0.fc1_weight": torch.zeros(32, 16)})
+    assert torch.equal(stock_model.encoder.layers[0].fc1.weight, changed["encoder.layers.0.fc1.weight"])
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-5), (torch.float16, 2e-3), (torch.bfloat16, 2e-2)])
+def test_loss_and_gradient_equal_stock(dtype, tolerance):
+    torch.manual_seed(1)
+    logits, target = (4 * torch.randn(3, 7, 50)).to(dtype).requires_grad_(), torch.randint(0, 6, (3, 7))
+    exact = logits.detach().float().requires_grad_()
+    ours, theirs = (
+        smoothed_cross_entropy(logits, target, 0.1, 1),
+        label_smoothed_nll_loss(exact.log_softmax(-1), target, 0.1, 1),
+    )
+    assert torch.allclose(torch.stack(ours), torch.stack(theirs), rtol=tolerance)
+    (2 * ours[0]).backward()
+    (2 * theirs[0]).backward()
+    assert torch.allclose(logits.grad.float(), exact.grad, atol=tolerance)
+
+
+@pytest.mark.parametrize("p", [0.001, 0.1, 0.3, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(p):
+    torch.manual_seed(1)
+    x = torch.ones(501, 399, requires_grad=True)
+    y = dropout(x, p)
+    assert y.eq(0).float().mean().item() == pytest.approx(p, abs=0.005)
+    assert y.mean().item() == pytest.approx(1, abs=0.01)
+    assert torch.allclose(torch.autograd.grad(y.sum(), x)[0], y)
+
+
+def test_fused_adam_follows_stock():
+    torch.manual_seed(1)
+    ours = torch.nn.Parameter(torch.randn(20))
+    theirs = copy.deepcopy(ours)
+    settings = Namespace(lr=[0.01], adam_betas="(0.9,0.98)", adam_eps=1e-8, weight_decay=0.1)
+    optimizers = FusedAdam(settings, [ours]), Adam([theirs], 0.01, (0.9, 0.98), weight_decay=0.1)
+    for _ in range(10):
+        ours.grad = torch.randn(20)
+        theirs.grad = ours.grad.clone()
+        for optimizer in optimizers:
+            optimizer.step()
+    assert torch.allclose(ours, theirs, atol=1e-5)
+
+
+def test_state_cache_computes_once_within_its_bound_and_the_same_beyond_it(tmp_path):
+    calls = []
+
+    def compute(tokens):
+        calls.append(tokens.tolist())
+        return tokens.unsqueeze(-1) / torch.arange(1, 9)
+
+    cache, first, second = (
+        StateCache(tmp_path, max_bytes=70),
+        torch.tensor([[5, 6, 7, 8]]),
+        torch.tensor([[5, 6], [7, 8]]),
+    )
+    for tokens in (first, second, first, second):
+        assert torch.equal(cache(tokens, compute), (tokens.unsqueeze(-1) / torch.arange(1, 9)).bfloat16())
+    assert calls == [first.tolist(), second.tolist(), second.tolist()]
+    assert list(tmp_path.iterdir()) == []
