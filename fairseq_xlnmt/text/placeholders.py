@@ -87,8 +87,9 @@ def insert_token(text: str, token: str, share: float) -> str:
 class TrainingMasker:
     """Masks training pairs in turn, and sees to it that a model meets mask tokens even if the corpus has none.
 
-    While under 5% of the pairs so far have a mask, numbers and names that both sides share are masked. While
-    under 3% have, tokens are inserted at matching places instead, which at least teaches the model to copy them.
+    The aim is a mask in 5% of the pairs, or in up to 15% of a small corpus, where 5% would be too few to learn from.
+    Short of that, numbers and names that both sides share are masked. Far short of it, tokens are inserted at
+    matching places instead, which at least teaches the model to copy them.
     """
 
     _NAME = re.compile(r"(?<![A-Za-z0-9])[A-Z0-9][A-Za-z0-9]*+(?:[-.][A-Za-z0-9]++)*+" rf"(?![^\W{UNSPACED}])")
@@ -101,11 +102,12 @@ class TrainingMasker:
     def __call__(self, source: str, target: str) -> tuple[str, str]:
         self._seen += 1
         due = self._seen - self._GRACE
+        wanted = max(0.05 * due, min(0.15 * due, 500))
         if any(match_placeholders(source)):
             source, target = mask_pair(source, target)
-        elif self._masked < 0.05 * due and (names := self._shared_names(source, target)):
+        elif self._masked < wanted and (names := self._shared_names(source, target)):
             source, target = (self._NAME.sub(lambda m: names.get(m[0], m[0]), side) for side in (source, target))
-        elif self._masked < 0.03 * due:
+        elif self._masked < 0.6 * wanted:
             places = sorted(
                 self._random.choice((0, 1, self._random.random())) for _ in range(self._random.randint(1, 2))
             )

@@ -162,12 +162,14 @@ def test_the_share_kept_counts_lost_and_invented_placeholders():
 )
 def test_a_corpus_without_placeholders_still_teaches_the_mask_tokens(pair, share, masked):
     masker = TrainingMasker()
-    pairs = Counter(masker(*pair) for _ in range(4000))
-    assert 1 - pairs[pair] / 4000 == pytest.approx(share, abs=0.002) and masked in pairs
+    pairs = Counter(masker(*pair) for _ in range(1050))
+    assert 1050 - pairs[pair] == pytest.approx(3 * share * 1000, abs=1)
+    pairs.update(masker(*pair) for _ in range(11_000))
+    assert 12_050 - pairs[pair] == pytest.approx(share * 12_000, abs=1) and masked in pairs
     assert all(find_placeholders(source) == sorted(find_placeholders(target)) for source, target in pairs)
 
 
 def test_a_corpus_with_enough_placeholders_is_left_alone():
     masker = TrainingMasker()
-    pairs = [("打开 {1}", "Buka {1}"), *[("打开 Chrome", "Buka Chrome")] * 9] * 50
+    pairs = [("打开 {1}", "Buka {1}"), *[("打开 Chrome", "Buka Chrome")] * 5] * 50
     assert [masker(*pair) for pair in pairs] == pairs
