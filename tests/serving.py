@@ -69,14 +69,15 @@ def word_list_translator(folder):
     prepare(directions, [corpus / "train"], folder / "data", valid=[corpus / "valid"], test=[corpus / "test"])
     pipeline = Pipeline.load(folder / "data" / "pipeline")
     engine = WordListEngine(pipeline)
-    return Translator(ModelFolder(folder / "data", {"decoding": {}, "files": {}}, pipeline), engine, "words"), engine
+    config = {"task": {}, "model": {}, "decoding": {}, "files": {}}
+    return Translator(ModelFolder(folder / "data", config, pipeline), engine, "words"), engine
 
 
 @contextmanager
 def serving(*translators, **options):
     """Serve from a thread on a free loopback port, and yield the URL."""
     settings = ServerSettings(port=0, **options)
-    server = build_server(create_app(translators, settings))
+    server = build_server(create_app(translators, settings), settings)
     with listen(settings) as listener:
         thread = threading.Thread(target=server.run, args=([listener],))
         thread.start()

@@ -54,7 +54,7 @@ def run(args: argparse.Namespace) -> None:
         translators = [
             model_options.load(argparse.Namespace(**vars(args), model=model)) for model in dict.fromkeys(args.models)
         ]
-        server = build_server(create_app(translators, settings, **model_options.search(args)))
+        server = build_server(create_app(translators, settings, **model_options.search(args)), settings)
         handler = logging.StreamHandler()
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         logger.addHandler(handler)

@@ -1,5 +1,6 @@
 """Reading outputs and references, and refusing those whose score would mislead."""
 
+import logging
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,6 +9,8 @@ from pathlib import Path
 from fairseq_xlnmt.corpus.lines import read_text_lines
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.text.languages import parse_language
+
+logger = logging.getLogger(__name__)
 
 # A mark, and where its tool puts it.
 _SUBWORD_MARKS = {
@@ -19,6 +22,7 @@ _SUBWORD_MARKS = {
 }
 # Segmented text has marks on far more lines than this; a stray one is just a bad translation.
 _STRAY_SHARE = 0.01
+_TOKENISED = re.compile("|".join([r"\w \.$", *(pattern.pattern for pattern in _SUBWORD_MARKS.values())]))
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,12 @@ def read_inputs(systems: Sequence[Path], references: Sequence[Path], source: Pat
     honest = [texts[path] for path in paths if path not in systems or path in references]
     for path in systems:
         _refuse_subwords(path, texts[path], honest)
-    return Inputs([texts[path] for path in systems], [texts[path] for path in references], source and texts[source])
+    for path in dict.fromkeys([*references, *systems]):
+        sample = texts[path][:1000]
+        if sum(bool(_TOKENISED.search(line)) for line in sample) > max(10, len(sample) / 3):
+            logger.warning("%s looks tokenised; only scores on plain text compare with other people's", path)
+    sources = texts[source] if source else None
+    return Inputs([texts[path] for path in systems], [texts[path] for path in references], sources)
 
 
 def _aligned(texts: dict[Path, list[str]]) -> dict[Path, list[str]]:

@@ -6,7 +6,7 @@ Series are told apart by colour alone. Their names are users' text, and stand in
 import io
 from collections.abc import Mapping, Sequence
 from itertools import cycle
-from typing import Any
+from typing import Any, cast
 
 import matplotlib
 import numpy as np
@@ -81,7 +81,7 @@ def _bar_places(names: list[str], counts: list[int]) -> list[tuple[str, np.ndarr
 
 
 def _axes(x_label: str, y_label: str) -> Axes:
-    axes = Figure(figsize=(5, 2.9), layout="constrained").subplots()
+    axes = Figure(figsize=(4.6, 2.7), layout="constrained").subplots()
     axes.set(xlabel=x_label, ylabel=y_label, axisbelow=True, frame_on=False)
     axes.grid(axis="y", color="black", alpha=0.2, linewidth=0.7)
     axes.tick_params(length=0, pad=5)
@@ -93,7 +93,7 @@ def _svg(axes: Axes) -> Markup:
     file = io.StringIO()
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": axes.get_ylabel()}):
         no_metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        axes.figure.savefig(file, format="svg", transparent=True, metadata=no_metadata)
+        cast(Figure, axes.figure).savefig(file, format="svg", transparent=True, metadata=no_metadata)
     # Black becomes the page's text colour. matplotlib leaves a black fill unstated, so that one is inherited.
     drawing = file.getvalue().partition("<svg")[2].replace("#000000", "currentColor")
     title = f"{axes.get_ylabel()} by {axes.get_xlabel().lower()}"

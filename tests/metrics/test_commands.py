@@ -100,6 +100,14 @@ def test_marks_that_the_references_have_too_are_text(xlnmt, tmp_path):
     assert "BLEU" in xlnmt("score base --ref ref --lang ms")
 
 
+def test_tokenised_references_draw_a_warning(xlnmt, tmp_path, caplog):
+    xlnmt("score base --ref ref --lang ms")
+    assert not caplog.text
+    write_lines(tmp_path / "ref", [f"{line} ." for line in read_lines(tmp_path / "ref")])
+    xlnmt("score base --ref ref --lang ms")
+    assert "ref looks tokenised" in caplog.text
+
+
 def test_the_bootstrap_agrees_with_sacrebleus(xlnmt, tmp_path):
     found = json.loads(xlnmt("compare base alike better --ref ref ref2 --lang ms --json"))["systems"]
     systems = [(name, read_lines(tmp_path / name)) for name in ("base", "alike", "better")]

@@ -16,7 +16,7 @@ NAME = "<svg><script>alert(3)</script>$x^$ 系统"
 TINY = """
     --encoder-layers 0 --decoder-layers 1 --encoder-embed-dim 32 --decoder-embed-dim 32 --decoder-ffn-embed-dim 64
     --decoder-attention-heads 2 --pretrained-layers 2 --dropout 0 --lr 0.01 --warmup-updates 5 --batch-size 50
-    --max-update 16 --frozen-updates 8 --validate-interval 1 --save-interval 1 --state-cache-gb 0 --precision float32
+    --max-update 16 --frozen-updates 8 --validate-interval 1 --save-interval 1 --precision float32
 """
 
 
@@ -52,7 +52,7 @@ def test_users_text_stays_text_in_a_browser(texts, page, capsys):
     assert sections(texts / "report.html") == ["scores", "lengths", "examples"]
     page.goto((texts / "report.html").as_uri())
     assert page.locator("#scores tbody th").all_inner_texts() == ["bad", NAME]
-    assert page.locator("#scores td").first.inner_text().startswith(f"{bleu:.2f} ±")
+    assert page.locator("#scores td").first.inner_text().split()[:2] == [f"{bleu:.2f}", "±"]
     assert page.locator("#scores .better").first.inner_text().startswith(f"+{100 - bleu:.2f}*")
     assert MARKUP in page.locator("#examples dl").first.locator("dd").all_inner_texts()
     assert page.locator("script, img").count() == 0

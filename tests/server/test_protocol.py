@@ -1,3 +1,4 @@
+import http.client
 import logging
 import socket
 import urllib.request
@@ -228,3 +229,15 @@ def test_a_long_request_goes_in_turns(model, translate):
     answer = translate("\n".join(f"one {number}" for number in range(600)))[1]
     assert answer["translatedText"].splitlines() == [f"satu {number}" for number in range(600)]
     assert model[1].batch_sizes == [256, 256, 88]
+
+
+def test_a_request_is_dropped_when_its_client_leaves(model):
+    translator, engine = model
+    engine.batch_sizes.clear()
+    with serving(translator) as url, engine.held():
+        connection = http.client.HTTPConnection(url.removeprefix("http://"))
+        connection.request("POST", "/translate", "source=en&target=ms&q=" + "%0A".join(map(str, range(600))))
+        assert engine.searching.wait(60)
+        connection.close()
+        call(f"{url}/health")  # by now the server has seen the connection close
+    assert engine.batch_sizes == [256]

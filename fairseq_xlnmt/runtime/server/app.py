@@ -35,7 +35,7 @@ def create_app(translators: Sequence[Translator], settings: ServerSettings, **se
     service, gate = Service(catalogue, search), _Gate(settings)
     # FastAPI's own documentation pages load scripts from other hosts.
     app = FastAPI(openapi_url=None)
-    app.add_exception_handler(HTTPException, lambda _, error: _error(error.status_code, error.detail))  # type: ignore[attr-defined]
+    app.add_exception_handler(HTTPException, lambda _, error: _error(error.status_code, error.detail))
     app.add_middleware(
         CORSMiddleware,
         allow_origin_regex=".*" if settings.api_key else _LOCAL_ORIGINS,

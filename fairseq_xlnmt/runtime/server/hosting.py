@@ -8,6 +8,9 @@ from fastapi import FastAPI
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.runtime.server.settings import ServerSettings
 
+# Connections that are idle or still sending are not in the queue, but each may hold a request's worth of memory.
+_SPARE_CONNECTIONS = 1000
+
 
 def listen(settings: ServerSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
@@ -25,6 +28,13 @@ def url_of(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def build_server(app: FastAPI) -> uvicorn.Server:
-    # uvicorn's access log has the URL's query, in which some clients put the text and the key.
-    return uvicorn.Server(uvicorn.Config(app, access_log=False, log_level="warning", lifespan="off", ws="none"))
+def build_server(app: FastAPI, settings: ServerSettings) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        access_log=False,  # it would hold the URL's query, in which some clients put the text and the key
+        log_level="warning",
+        limit_concurrency=settings.max_queue + _SPARE_CONNECTIONS,
+        lifespan="off",
+        ws="none",
+    )
+    return uvicorn.Server(config)
