@@ -17,9 +17,9 @@ from fairseq_xlnmt.corpus.formats.source_file import SourceFile
 from fairseq_xlnmt.corpus.joining import join, shared_language
 from fairseq_xlnmt.corpus.lines import read_text_lines
 from fairseq_xlnmt.corpus.locating import files_of_prefix, split_files, unpack_prefix
-from fairseq_xlnmt.corpus.recognition import assign_languages, languages_in_name
+from fairseq_xlnmt.corpus.recognition import assign_languages, identify, languages_in_name
 from fairseq_xlnmt.errors import UserError
-from fairseq_xlnmt.text.languages import normalize, same_language
+from fairseq_xlnmt.text.languages import normalize, same_language, sentence_gap
 from fairseq_xlnmt.text.mongolian import count_menksoft
 
 # How a format starts, and its reader. Each is imported when it is needed, with its library.
@@ -62,6 +62,8 @@ def read_corpora(names: Sequence[str], directions: Sequence[Direction], scratch:
     read = [columns for name in names for columns in _read(name, wanted, scratch)]
     found: dict[Direction, list[Corpus]] = {direction: [] for direction in directions}
     unused = {id(columns): columns for columns in read}
+    for columns in read:
+        _check_labels(columns)
     strays = {id(columns): _count_menksoft(columns) for columns in read}
     for direction in directions:
         source, target = direction
@@ -87,6 +89,20 @@ def read_corpora(names: Sequence[str], directions: Sequence[Direction], scratch:
             "languages and the file names, or add a corpus that shares a third language with it"
         )
     return found
+
+
+def _check_labels(columns: Columns) -> None:
+    """Refuse two sides under each other's names, where the script leaves no doubt."""
+
+    def is_chinese(language: str) -> bool:
+        return identify(list(islice(filter(None, stream_lines(columns.files[language][0])), 200))) == {"zh"}
+
+    if "zh" in columns.files and not is_chinese("zh"):
+        for language in filter(sentence_gap, columns.languages):  # those that do not use Chinese characters
+            if is_chinese(language):
+                raise UserError(
+                    f"{columns.name}: the {language} side is Chinese and the zh side is not; swap their names"
+                )
 
 
 def _count_menksoft(columns: Columns) -> int:

@@ -233,6 +233,7 @@ REFUSED = {
     "no columns": bare(pair[1:] for pair in PAIRS),
     "header row": bare([("aa", "bb", "cc")] * 3),
     "cannot tell which columns": bare([("id", "Chinese"), *((str(n), pair[0]) for n, pair in enumerate(PAIRS))]),
+    "swap their names": bare([ZH_MS, *SWAPPED]),
     "is empty": "\n",
     "has text in de, fr": bare([("German", "French"), ("Hund", "chien")]),
     "XML is damaged": tmx(PAIRS)[:-30],
