@@ -51,7 +51,7 @@ def _as_giza(pair: TokenPair, links: np.ndarray) -> str:
     """Thot models the source given the target, so each target token lists the source positions that it explains."""
     source, target = pair
     explained = zip(["NULL", *target], [~links.any(axis=1), *links.T], strict=True)
-    entries = (" ".join([token, "({", *map(str, column.nonzero()[0] + 1), "})"]) for token, column in explained)
+    entries = (" ".join([token, "({", *map(str, np.flatnonzero(column) + 1), "})"]) for token, column in explained)
     return f"# 1\n{' '.join(source)}\n{' '.join(entries)}"
 
 

@@ -37,7 +37,7 @@ def test_a_dictionary_as_people_save_it(tmp_path):
 
 def test_replacement_touches_only_unknowns_and_keeps_the_count():
     hypothesis = Hypothesis([30, UNK, 31, UNK], 0.0, alignment=[0, 1, 1, 0])
-    assert replace_unknowns(["p", "<unk>", "q", "<unk>"], hypothesis, ["a", "b"], {"b": "B"}) == ["p", "B", "q", "a"]
+    assert replace_unknowns(["p", "<unk>", "q", "<unk>"], hypothesis, ["▁a", "b"], {"b": "B"}) == ["p", "B", "q", "▁a"]
 
 
 def test_trains_and_translates_through_the_command(corpus, data, tmp_path):
