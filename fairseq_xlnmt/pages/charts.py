@@ -67,7 +67,8 @@ def learning_curve(
         axes.plot(updates, values, color=colours[name], marker="o" if len(history) < 30 else "", markersize=3.5)
     for name, update in unfrozen.items():
         axes.axvline(update, color=colours[name], linestyle="--", linewidth=1, gid="unfreezing")
-    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
+    axes.set_xlim(left=0)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True, steps=[1, 2, 5, 10]))
     axes.xaxis.set_major_formatter("{x:,.0f}")
     return _svg(axes)
 
