@@ -30,4 +30,4 @@ echo "| $PAIR, sentences a second | one at a time | ratio | batches of 64 | rati
 echo "|---|--:|--:|--:|--:|"
 row "transformer, beam 5" --path "$teacher" --beam 5
 row "$SYSTEM" --path "$student"
-row "$SYSTEM, 7 lengths, reranked" --path "$student:$teacher" --iter-decode-with-beam 7
+row "$SYSTEM, 7 lengths, reranked" --path "$student:$teacher" --beam 7

@@ -4,6 +4,7 @@ import argparse
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 from fairseq_xlnmt.errors import UserError
 
@@ -14,7 +15,7 @@ EXAMPLE = (
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a model folder whose languages share one embedding table")
-    lists = {"nargs": "+", "action": "extend", "default": [], "metavar": "[L1-L2=]LIST"}
+    lists: dict[str, Any] = {"nargs": "+", "action": "extend", "default": [], "metavar": "[L1-L2=]LIST"}
     parser.add_argument(
         "--words", help="dictionaries for word induction: files named like en-de.tsv, or a folder of them", **lists
     )

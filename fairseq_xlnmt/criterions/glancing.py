@@ -138,10 +138,9 @@ class GlancingCriterion(FairseqCriterion):
             output.logits(states[hidden]), output.columns(layout.tokens[hidden]), smoothing, ignored=-1
         )
         if model.ctc:
-            # That was the loss of one path. CTC credits all the others too, which needs the labels' logits only.
+            # That was the loss of the best alignment alone, and CTC credits all the others too.
             scores = ctc.force(ctc.label_scores(states, weight, labels), labels, ~hidden, layout.tokens)
-            one_path = (scores.gather(2, layout.owners[..., None])[..., 0] * hidden).sum()
-            credit = ctc.log_path_sum(scores, labels, num_slots, lengths).sum() - one_path
+            credit = ctc.gain_over_path(scores, labels, layout.owners, num_slots, lengths)
             word_loss, nll = word_loss - (1 - smoothing) * credit, nll - credit
         count = (lengths if model.ctc else hidden).sum().clamp(min=1)
         total = word_loss / count

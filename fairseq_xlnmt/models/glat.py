@@ -3,7 +3,7 @@
 Inference is a chain of plain tensor functions: `encoder`, `predict_slots`, `empty_canvas`, `decoder`, `best_words`.
 """
 
-from argparse import ArgumentParser
+from argparse import ArgumentParser, BooleanOptionalAction
 from typing import Any, ClassVar
 
 import torch
@@ -38,7 +38,9 @@ class GlatModel(TaggedTransformerModel):
     @classmethod
     def add_args(cls, parser: ArgumentParser) -> None:
         super().add_args(parser)
-        parser.add_argument("--ctc", action="store_true", help="predict no length; fill spare slots with CTC's blanks")
+        parser.add_argument(
+            "--ctc", action=BooleanOptionalAction, help="predict no length; fill spare slots with CTC's blanks"
+        )
         parser.add_argument("--ctc-upsample", type=int, metavar="N", help="CTC slots for each source token (2)")
         parser.add_argument("--copy-source", choices=COPY_MODES, help="what of the source is added to hidden slots")
         parser.add_argument(

@@ -14,7 +14,7 @@ IMPOSSIBLE = -1e4  # finite, since torch's CTC gradient is NaN at minus infinity
 
 def slots_needed(tokens: Tensor, lengths: Tensor) -> Tensor:
     """A slot for each token, and a blank between equal neighbours."""
-    inside = torch.arange(1, max(tokens.size(1), 1), device=tokens.device) < lengths[:, None]
+    inside = _inside(lengths, tokens.size(1))[:, 1:]
     return lengths + (tokens[:, 1:].eq(tokens[:, :-1]) & inside).sum(dim=1)
 
 
@@ -36,8 +36,21 @@ def log_path_sum(scores: Tensor, labels: Tensor, num_slots: Tensor, lengths: Ten
     # torch's gradient is right only for normalised scores, so normalise, and put the normaliser back afterwards.
     normaliser = scores.logsumexp(dim=-1)
     log_probs = (scores - normaliser[..., None]).transpose(0, 1)
-    inside = torch.arange(scores.size(1), device=scores.device) < num_slots[:, None]
-    return (normaliser * inside).sum(dim=1) - F.ctc_loss(log_probs, columns, num_slots, lengths, reduction="none")
+    normalisers = (normaliser * _inside(num_slots, scores.size(1))).sum(dim=1)
+    return normalisers - F.ctc_loss(log_probs, columns, num_slots, lengths, reduction="none")
+
+
+def gain_over_path(scores: Tensor, labels: Tensor, path: Tensor, num_slots: Tensor, lengths: Tensor) -> Tensor:
+    """How much lower the batch's CTC loss is than the cross-entropy of one `path` (batch, slots) of label columns.
+
+    The softmax's normalisers are the same in both, so the difference needs no other word's logit.
+    """
+    path_scores = scores.gather(2, path[..., None])[..., 0] * _inside(num_slots, path.size(1))
+    return log_path_sum(scores, labels, num_slots, lengths).sum() - path_scores.sum()
+
+
+def _inside(num_slots: Tensor, width: int) -> Tensor:
+    return torch.arange(width, device=num_slots.device) < num_slots[:, None]
 
 
 @torch.no_grad()
@@ -53,7 +66,7 @@ def best_alignment(scores: Tensor, labels: Tensor, num_slots: Tensor, lengths: T
 
     best = scores.new_full((batch, 2 + len(states)), -torch.inf)  # two unreachable states first, to shift from
     best[:, 2] = 0
-    steps = []
+    steps: list[Tensor] = []
     for emission in emissions:
         arrivals, step = torch.stack([best[:, 2:], best[:, 1:-1], best[:, :-2] + skip_costs], dim=-1).max(dim=-1)
         running = (num_slots > len(steps))[:, None]

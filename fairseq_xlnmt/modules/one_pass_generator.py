@@ -43,7 +43,7 @@ class OnePassGenerator:
         source = {name: sample["net_input"][name] for name in ("src_tokens", "src_lengths", "src_lang", "tgt_lang")}
         found = self._search(source)
         if self.reranker is not None:
-            found = self._rerank(source, found)
+            found = self._rerank(self.reranker, source, found)
         return [[self._as_hypothesis(candidate) for candidate in candidates] for candidates in found]
 
     def _search(self, source: dict[str, Tensor]) -> list[list[Candidate]]:
@@ -54,7 +54,7 @@ class OnePassGenerator:
         num_slots = self.model.predict_slots(encoder_out)
         if self.model.ctc:
             rows = self._fill(encoder_out, num_slots)
-            return [rank(read_ctc_slots(*row, self.beam, limit)) for row, limit in zip(rows, limits, strict=True)]  # type: ignore[call-arg]
+            return [rank(read_ctc_slots(*row, self.beam, limit)) for row, limit in zip(rows, limits, strict=True)]
         lengths = candidate_lengths(num_slots.cpu().numpy(), self.beam, limits)
         if self.beam > 1:
             owners = torch.arange(len(lengths), device=num_slots.device).repeat_interleave(self.beam)
@@ -73,20 +73,22 @@ class OnePassGenerator:
         columns = [np.split(torch.cat(column).cpu().numpy(), starts) for column in zip(*parts, strict=True)]
         return list(zip(*columns, strict=True))
 
-    def _rerank(self, source: dict[str, Tensor], found: list[list[Candidate]]) -> list[list[Candidate]]:
-        encoder, decoder, device = self.reranker.encoder, self.reranker.decoder, source["src_tokens"].device  # type: ignore[union-attr]
-        tagged = isinstance(encoder, TaggedEncoder)
-        encoder_out = encoder(**source) if tagged else encoder(source["src_tokens"], source["src_lengths"])
-        owners = [index for index, candidates in enumerate(found) for _ in candidates]
-        encoder_out = encoder.reorder_encoder_out(encoder_out, torch.tensor(owners, device=device))
-        flat = [candidate for candidates in found for candidate in candidates]
-        sentences = [self._tokens(candidate) for candidate in flat]
-        previous = collate_tokens(sentences, self.pad, self.eos, move_eos_to_beginning=True).to(device)
-        logits = decoder(previous, encoder_out=encoder_out)[0]
+    def _rerank(self, reranker: Any, source: dict[str, Tensor], found: list[list[Candidate]]) -> list[list[Candidate]]:
+        encoder, tokens = reranker.encoder, source["src_tokens"]
+        encoder_out = (
+            encoder(**source) if isinstance(encoder, TaggedEncoder) else encoder(tokens, source["src_lengths"])
+        )
+        flat = [(owner, candidate) for owner, candidates in enumerate(found) for candidate in candidates]
+        size = max(self.beam, SLOTS_AT_ONCE // tokens.size(1))
         rescored: list[list[Candidate]] = [[] for _ in found]
-        for owner, candidate, tokens, row in zip(owners, flat, sentences, logits, strict=True):
-            scores = row.float().log_softmax(dim=-1)[torch.arange(len(tokens)), tokens].cpu().numpy()
-            rescored[owner].append(Candidate(candidate.ids, scores, float(scores.mean())))
+        for start in range(0, len(flat), size):
+            owners, candidates = zip(*flat[start : start + size], strict=True)
+            sentences = list(map(self._tokens, candidates))
+            previous = collate_tokens(sentences, self.pad, self.eos, move_eos_to_beginning=True).to(tokens)
+            logits = reranker.decoder(previous, encoder.reorder_encoder_out(encoder_out, tokens.new_tensor(owners)))[0]
+            for owner, candidate, sentence, row in zip(owners, candidates, sentences, logits, strict=True):
+                scores = row.float().log_softmax(dim=-1)[torch.arange(len(sentence)), sentence].cpu().numpy()
+                rescored[owner].append(Candidate(candidate.ids, scores, float(scores.mean())))
         return [rank(candidates) for candidates in rescored]
 
     def _tokens(self, candidate: Candidate) -> Tensor:

@@ -47,7 +47,7 @@ class MultilingualTask(TextTranslationTask):
     run_updates = DEFAULT_RUN_UPDATES
 
     @classmethod
-    def setup_task(cls, cfg: MultilingualConfig, **kwargs: Any) -> "MultilingualTask":  # type: ignore[override]
+    def setup_task(cls, cfg: MultilingualConfig, **kwargs: Any) -> "MultilingualTask":
         given = bool(cfg.source_lang or cfg.target_lang)
         if cfg.left_pad_source or cfg.left_pad_target:
             raise UserError("--task multilingual pads on the right; drop --left-pad-source and --left-pad-target")
@@ -164,10 +164,10 @@ class MultilingualTask(TextTranslationTask):
 
     @classmethod
     def command_line_defaults(cls, saved: dict[str, Any], given: Namespace) -> dict[str, Any]:
-        """As a bilingual task's, except that the checkpoint does not choose the direction."""
-        target = getattr(given, "target_lang", None) or saved["task"]["target_lang"] or "en"
-        defaults = super().command_line_defaults(saved | {"task": saved["task"] | {"target_lang": target}}, given)
-        return defaults | {"source_lang": None, "target_lang": None}
+        """As a bilingual task's, except that the checkpoint chooses no direction, and GLAT tries one length."""
+        defaults = super().command_line_defaults(saved, given)
+        one_pass = {"beam": 1} if saved["criterion"]["_name"] == "glancing" else {}
+        return defaults | {"source_lang": None, "target_lang": None} | one_pass
 
     def build_generator(self, models: list[nn.Module], args: Any, **kwargs: Any) -> Any:
         on_command_line = hasattr(args, "iter_decode_with_beam")  # our engines name the direction with each batch
@@ -177,8 +177,7 @@ class MultilingualTask(TextTranslationTask):
             return super().build_generator(models, args, **kwargs)
         if on_command_line and (name := next((name for name in _STEPWISE_ONLY if getattr(args, name)), None)):
             raise UserError(f"a one-pass model cannot follow --{name.replace('_', '-')}; drop the flag")
-        # fairseq's --beam is 5 unless told otherwise, so there the length beam has a flag of its own.
-        beam = args.iter_decode_with_beam if on_command_line else args.beam
+        beam = max(args.beam, args.iter_decode_with_beam) if on_command_line else args.beam
         return OnePassGenerator(models, beam, args.max_len_a, args.max_len_b)
 
 

@@ -13,7 +13,7 @@ from fairseq_xlnmt.corpus.reading import read_pairs
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.metrics.retrieval import retrieval_accuracy
 from fairseq_xlnmt.runtime.model_folder import WEIGHTS, ModelFolder
-from fairseq_xlnmt.text.languages import normalize, same_language
+from fairseq_xlnmt.text.languages import same_language
 
 Lists = dict[Direction, list[tuple[str, str]]]
 
@@ -67,13 +67,12 @@ class Probe:
                     f"{argument} has no list for two of the model's languages ({known}); name one L1-L2.tsv"
                 )
             for direction, pairs in found:
-                cleaned = [(a, b) for a, b in (map(normalize, pair) for pair in pairs) if a and b]
-                if not cleaned:
+                if not pairs:
                     raise UserError(f"{argument} has no {direction_name(direction)} pairs; check its columns")
                 if direction[::-1] in lists:
-                    lists[direction[1], direction[0]] += [(b, a) for a, b in cleaned]
+                    lists[direction[1], direction[0]] += [(b, a) for a, b in pairs]
                 else:
-                    lists.setdefault(direction, []).extend(cleaned)
+                    lists.setdefault(direction, []).extend(pairs)
         return lists
 
     def _find(self, argument: str) -> Iterator[tuple[Direction, list[tuple[str, str]]]]:

@@ -57,7 +57,8 @@ def plot_words(probe: Probe, dictionaries: Lists, path: Path) -> None:
         axes.plot(*np.stack([point, points[numbers == number].mean(axis=0)]).T, color="0.75", linewidth=0.8, zorder=0)
         axes.annotate(word, point, xytext=(4, 3), textcoords="offset points", fontsize=8, parse_math=False)
     for index, language in enumerate(dict.fromkeys(languages)):
-        axes.scatter(*points[languages == language].T, s=28, marker=_MARKERS[index % len(_MARKERS)], label=language)
+        x, y = points[languages == language].T
+        axes.scatter(x, y, s=28, marker=_MARKERS[index % len(_MARKERS)], label=language)
     axes.set(xticks=[], yticks=[], xlabel="First principal component", ylabel="Second principal component")
     axes.legend(title="Language")
     # Text stays text in an SVG, so the viewer's fonts draw the scripts that matplotlib's lack.

@@ -137,7 +137,7 @@ def generate(data, monkeypatch, capsys):
 
 def test_the_last_model_reranks(data, switch_glat, transformer, generate):
     models = f"{switch_glat}/checkpoint_best.pt:{transformer}/checkpoint_best.pt"
-    outputs = generate("--path", models, "-s", "fr", "-t", "en", "--iter-decode-with-beam", 5)
+    outputs = generate("--path", models, "-s", "fr", "-t", "en", "--beam", 5)
     assert np.mean(np.equal(outputs, read_lines(data / "text/test.fr-en.en"))) > 0.85
 
 
