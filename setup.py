@@ -9,7 +9,7 @@ HERE = Path(__file__).parent
 # so it is installed with --no-deps, and what it needs is declared here.
 FAIRSEQ = ["bitarray", "cffi", "hydra-core>=1.0.7,<1.4", "omegaconf>=2.0.5,<2.4", "regex", "tqdm"]
 MODELS = ["filelock", "huggingface-hub", "numpy>=1.26", "safetensors", "torch>=2.6", "transformers>=5"]
-ENGINE = ["onnx>=1.17", "onnxruntime>=1.23"]
+ENGINE = ["onnx>=1.17", "onnxruntime>=1.24.1"]
 TEXT = ["langcodes[data]", "morfessor", "rjieba", "sentencepiece>=0.2", "sil-thot>=3.5", "subword-nmt", "tokenizers"]
 CORPORA = ["charset-normalizer>=3.4", "defusedxml", "lxml>=5", "openpyxl", "polib", "py3langid"]
 REPORTS = ["jinja2", "matplotlib", "pyyaml", "rapidfuzz", "sacrebleu>=2.4,<3", "tabulate"]

@@ -6,7 +6,15 @@ INSTALL_FAIRSEQ = "pip install --no-deps fairseq==0.12.2"
 # Applied whenever fairseq is imported: without them it does not run at all on today's Python and torch.
 REPAIRS = ("better_transformer", "safe_loading", "user_dir")
 # Applied only once the plugin is asked for.
-EXTENSIONS = ("atomic_copies", "decoding_defaults", "distributed", "quiet_errors", "replace_unk", "trainer_class")
+EXTENSIONS = (
+    "atomic_copies",
+    "decoding_defaults",
+    "distributed",
+    "nan_detector",
+    "quiet_errors",
+    "replace_unk",
+    "trainer_class",
+)
 
 _applied: set[str] = set()
 

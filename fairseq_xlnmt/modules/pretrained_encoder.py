@@ -91,7 +91,7 @@ class PretrainedEncoder(nn.Module):
             for parameter, gradient in zip(parameters, gradients, strict=True):
                 parameter.requires_grad_(gradient is not None)
 
-    def _layers(self) -> nn.Module:
+    def _layers(self) -> nn.ModuleList:
         lists = (module for module in self.network.modules() if isinstance(module, nn.ModuleList))
         # Layers that share their weights, as ALBERT's do, form no such list, and thaw with the embeddings.
         return next((layers for layers in lists if len(layers) == self.num_layers), nn.ModuleList())

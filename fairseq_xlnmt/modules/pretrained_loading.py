@@ -9,6 +9,7 @@ from fairseq.data import Dictionary
 
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.modules.pretrained_encoder import AdjustedEmbedding, PretrainedEncoder
+from fairseq_xlnmt.text.pretrained import load_tokenizer
 
 
 def build_pretrained_encoder(args: Namespace, task: Any) -> PretrainedEncoder:
@@ -65,7 +66,7 @@ def _vocabulary(name: str | None, task: Any) -> tuple[str, list[int], list[int],
 
 def _match_dictionary(name: str, dictionary: Dictionary) -> tuple[list[int], list[int], list[int]]:
     """For a folder made by fairseq-preprocess, whose symbols have to be the tokenizer's own pieces."""
-    tokenizer = _load(name, lambda library: library.AutoTokenizer.from_pretrained(name, trust_remote_code=False))
+    tokenizer, _ = load_tokenizer(name)
     known = tokenizer.get_vocab()
     ids = [-1] * dictionary.nspecial + [known.get(symbol, -1) for symbol in dictionary.symbols[dictionary.nspecial :]]
     if sum(count for count, id in zip(dictionary.count, ids, strict=True) if id < 0) > sum(dictionary.count) / 10:
@@ -76,13 +77,23 @@ def _match_dictionary(name: str, dictionary: Dictionary) -> tuple[list[int], lis
 
 
 def _load_network(name: str, num_layers: int, untrained: bool) -> Any:
-    config = _load(name, lambda library: library.AutoConfig.from_pretrained(name, trust_remote_code=False))
-    if num_layers > 0:
-        config.num_hidden_layers = min(num_layers, config.num_hidden_layers)
-    if untrained:
-        return _model_class(config).from_config(config, dtype=torch.float32)
-    options = {"config": config, "dtype": torch.float32, "trust_remote_code": False, "output_loading_info": True}
-    network, report = _load(name, lambda _: _model_class(config).from_pretrained(name, **options))
+    import transformers
+
+    transformers.logging.set_verbosity_error()  # it would list every weight of the layers that we leave out
+    transformers.logging.disable_progress_bar()
+    try:
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        if num_layers > 0:
+            config.num_hidden_layers = min(num_layers, config.num_hidden_layers)
+        options = {"dtype": torch.float32, "trust_remote_code": False}
+        if untrained:
+            return _model_class(config).from_config(config, **options)
+        network, report = _model_class(config).from_pretrained(name, config=config, output_loading_info=True, **options)
+    except Exception as error:  # the hub client, transformers and safetensors share no narrower class
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise UserError(
+            f"cannot load the encoder {name} ({cause}); give its folder with --pretrained-encoder"
+        ) from error
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise UserError(f"the encoder {name} lacks {len(missing)} weights, such as {missing[0]}; name a complete one")
     return network
@@ -102,17 +113,3 @@ def _model_class(config: Any) -> Any:
 
     has_decoder = config.model_type in ("t5", "mt5", "umt5")
     return transformers.AutoModelForTextEncoding if has_decoder else transformers.AutoModel
-
-
-def _load(name: str, load: Any) -> Any:
-    import transformers
-
-    transformers.logging.set_verbosity_error()  # it would list every weight of the layers that we leave out
-    transformers.logging.disable_progress_bar()
-    try:
-        return load(transformers)
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = str(error).splitlines()[0].rstrip(".")
-        raise UserError(
-            f"cannot load the encoder {name} ({cause}); give its folder with --pretrained-encoder"
-        ) from error

@@ -52,7 +52,7 @@ class SpelledEmbedding(nn.Module):
     def forward(self, tokens: Tensor) -> Tensor:
         """(batch, source) -> (batch, source, width)"""
         parts = self.spellings[tokens]  # (batch, source, parts)
-        present = parts.ne(self.target_embedding.padding_idx).unsqueeze(-1).to(self.own.weight.dtype)
+        present = parts.ne(self.padding_idx).unsqueeze(-1).to(self.own.weight.dtype)
         spelled = (self.target_embedding(parts) * functional.normalize(present, dim=2, eps=1)).sum(dim=2)
         # A piece that has a spelling starts out as little more than that.
         return spelled + self.own(self.own_rows[tokens]) * (1 - 0.75 * present[:, :, 0])

@@ -60,7 +60,7 @@ class ProgressiveUnfreezeTask(TextTranslationTask):
         run.common.fp16_no_flatten_grads = True  # one flat parameter could not have two rates
 
         plans = {"all": [encoder.num_layers], "layerwise": range(1, encoder.num_layers + 1), "never": []}
-        rates = cfg.thawed_lr or [None]
+        rates: list[float | None] = [*(cfg.thawed_lr or ())] or [None]
         stages = [
             Stage(layers, rates[min(index, len(rates) - 1)], cfg.layer_updates, cfg.frozen_patience)
             for index, layers in enumerate(plans[str(cfg.thaw)])

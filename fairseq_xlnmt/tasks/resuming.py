@@ -25,7 +25,7 @@ GENERAL_SETTINGS = {
 }
 # Where things are, how long to go on and how fast may all change.
 FREE_SETTINGS = {"data", "from_model", "pretrained_encoder", "max_update", "max_epoch", "precision", "state_cache_gb"}
-FREE_SETTINGS |= {"eval_bleu", "pretrained_config"}
+FREE_SETTINGS |= {"default_beam", "eval_bleu", "frozen_updates", "pretrained_config"}
 
 
 # The system lets go when the process ends; a program that goes on after training closes this.

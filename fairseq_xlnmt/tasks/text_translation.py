@@ -48,6 +48,9 @@ class TextTranslationConfig(TranslationConfig):
     precision: PRECISIONS = field(
         default="auto", metadata={"help": "of training's matrix products; auto takes bfloat16 where it is native"}
     )
+    default_beam: int = field(
+        default=0, metadata={"help": "the beam that the model folder carries; 0 keeps the architecture's"}
+    )
     from_model: Optional[str] = field(  # noqa: UP045
         default=None, metadata={"help": "start from this model folder's sizes and weights"}
     )
@@ -176,7 +179,9 @@ class TextTranslationTask(TranslationTask):
     def decoding_defaults(self, model: nn.Module) -> dict[str, Any]:
         """The search settings that a model folder carries."""
         defaults = SearchOptions()
-        return {name: getattr(defaults, name) for name in DECODING_SETTINGS} | getattr(model, "decoding_defaults", {})
+        settings = {name: getattr(defaults, name) for name in DECODING_SETTINGS}
+        settings |= getattr(model, "decoding_defaults", {})
+        return settings | {"beam": getattr(self.cfg, "default_beam", 0) or settings["beam"]}
 
     @classmethod
     def command_line_defaults(cls, saved: dict[str, Any], given: Namespace) -> dict[str, Any]:

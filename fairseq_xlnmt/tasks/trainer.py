@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from fairseq_xlnmt.compat.atomic_copies import cannot_save
 from fairseq_xlnmt.compat.trainer_class import stop_early_when
 from fairseq_xlnmt.errors import UserError
-from fairseq_xlnmt.modules.allocation import keep_freed_memory
+from fairseq_xlnmt.modules.allocation import tune_allocation
 from fairseq_xlnmt.tasks import resuming
 from fairseq_xlnmt.tasks.progress import Progress, Stage
 
@@ -23,8 +23,19 @@ logger = logging.getLogger(__name__)
 progress_logger = logging.getLogger(f"{__name__}.progress")
 
 
+def _settle_best_metric(checkpoint: DictConfig, has_bleu: bool) -> None:
+    """fairseq would keep the lowest BLEU as the best, unless told otherwise."""
+    if checkpoint.best_checkpoint_metric.startswith("bleu"):
+        checkpoint.maximize_best_checkpoint_metric = has_bleu
+        if not has_bleu:
+            checkpoint.best_checkpoint_metric = "loss"
+
+
 class StagedTrainer(Trainer):
     """Runs the stages that `task.stages` lists. Each new one starts from the best weights with a new optimiser."""
+
+    cfg: DictConfig
+    _num_updates: int
 
     def __init__(self, cfg: DictConfig, task: Any, *args: Any, **kwargs: Any) -> None:
         super().__init__(cfg, task, *args, **kwargs)
@@ -34,12 +45,13 @@ class StagedTrainer(Trainer):
             for leftover in self.folder.glob(".*.partial"):
                 leftover.unlink()
         if not self.cuda:
-            keep_freed_memory()
+            tune_allocation()
         vars(checkpoint_utils.save_checkpoint).pop("best", None)  # left by an earlier run in this process
         self.epoch = 0
-        self._save_interval = cfg.checkpoint.save_interval_updates
+        self._usual_intervals = cfg.checkpoint.save_interval_updates, cfg.dataset.validate_interval_updates
         self.stages: list[Stage] = task.stages(self.get_model(), cfg)
         self.progress = Progress(corpus_digest=task.corpus_digest())
+        _settle_best_metric(cfg.checkpoint, has_bleu=not task.cfg.no_eval_bleu)
         if len(task.directions) == 1:  # the task worked them out on a copy of the configuration
             cfg.task.source_lang, cfg.task.target_lang = task.direction
         task.trainer = self
@@ -62,7 +74,7 @@ class StagedTrainer(Trainer):
         super().begin_epoch(epoch)
 
     def train_step(self, samples: list[Any], raise_oom: bool = False) -> Any:
-        self.cfg.checkpoint.save_interval_updates = self._save_interval
+        self._set_intervals(*self._usual_intervals)
         # Here rather than at the validation, so that every checkpoint holds the weights that earned its score.
         if not self.in_last_stage and (self.progress.out_of_patience(self.stage) or self._out_of_updates()):
             self._start_next_stage()
@@ -74,7 +86,7 @@ class StagedTrainer(Trainer):
                 "train in a new folder with a lower --lr or more --warmup-updates"
             ) from error
         if self._out_of_updates():  # have fairseq validate and save now, lest the stage's last updates be lost
-            self.cfg.checkpoint.save_interval_updates = self.get_num_updates()
+            self._set_intervals(self.get_num_updates(), self.get_num_updates())
         self._report_progress()
         return output
 
@@ -92,11 +104,14 @@ class StagedTrainer(Trainer):
         # Below the log file's level: `xlnmt train` listens for it.
         progress_logger.debug("update %d", update, extra={"progress": progress})
 
+    def _set_intervals(self, saving: int, validating: int) -> None:
+        self.cfg.checkpoint.save_interval_updates, self.cfg.dataset.validate_interval_updates = saving, validating
+
     def _out_of_updates(self) -> bool:
         return self.progress.out_of_updates(self.stage, self.get_num_updates())
 
     def record_validation(self, score: float) -> None:
-        self.cfg.checkpoint.save_interval_updates = self._save_interval
+        self._set_intervals(*self._usual_intervals)
         improved = self.progress.record(score, self.cfg.checkpoint.maximize_best_checkpoint_metric)
         if improved and not self.in_last_stage:
             self._keep_best_weights()

@@ -67,7 +67,7 @@ class Validation:
             "update": trainer.get_num_updates(),
             "epoch": trainer.epoch,
             "stage": trainer.progress.stage + 1,
-            "seconds": round(trainer.cumulative_training_time(), 1),
+            "seconds": round(float(trainer.cumulative_training_time()), 1),
             "loss": float(stats["loss"]),
             "bleu": stats.get("bleu"),
             "bleu_by_direction": {name: round(score, 2) for name, score in scores.items()},

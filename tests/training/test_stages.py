@@ -18,8 +18,9 @@ from fairseq_xlnmt.text.pipeline import Pipeline
 from fairseq_xlnmt.workflows.train import run_training, training_command
 
 QUICK = "--no-eval-bleu --best-checkpoint-metric loss --max-tokens 256 --warmup-updates 1 --weight-decay 0.1"
-# The presets maximise the metric, so here a falling loss counts as no improvement: patience runs out on cue.
-EVERY_2 = "--save-interval-updates 2 --keep-interval-updates -1 --validate-interval 99 --save-interval 99"
+QUICK += " --maximize-best-checkpoint-metric"  # a falling loss is then no improvement, and patience runs out on cue
+EVERY_2 = "--save-interval-updates 2 --validate-interval-updates 2 --keep-interval-updates -1 --validate-interval 99"
+EVERY_2 += " --save-interval 99"
 
 
 def train(data, run, flags, preset="xlnet-transformer"):
@@ -98,6 +99,14 @@ def test_the_encoders_multiplier_scales_its_first_step(xlnet_data, tmp_path):
     )
 
 
+@pytest.mark.parametrize("flags", ["--no-eval-bleu", "--best-checkpoint-metric loss"])
+def test_the_lowest_loss_is_the_best_when_bleu_does_not_choose(plain_data, tmp_path, flags):
+    words = [*tiny_sizes(16), *f"--max-update 4 {EVERY_2} {flags}".split()]
+    run_training(training_command(plain_data, "transformer", tmp_path, words), tmp_path)
+    first, second = history(tmp_path, "loss")
+    assert first > second == torch.load(tmp_path / "checkpoint_best.pt")["extra_state"]["val_loss"]
+
+
 def test_patience_survives_resuming_and_a_finished_run_stays_finished(plain_data, tmp_path):
     flags = f"--lr-scheduler fixed --patience 3 {EVERY_2}"
     train(plain_data, tmp_path, f"--max-update 4 {flags}", "transformer")
@@ -153,7 +162,7 @@ def test_a_changed_corpus_is_refused_on_resuming(plain_data, run, tmp_path):
     data = shutil.copytree(plain_data, tmp_path / "data")
     tokens = (data / "train.zh-ms.ms.bin").read_bytes()
     (data / "train.zh-ms.ms.bin").write_bytes(tokens[2:4] + tokens[:2] + tokens[4:])
-    with pytest.raises(UserError, match="not the one that .* was started on"):
+    with pytest.raises(UserError, match=r"not the one that .* was started on"):
         resume(data, run)
 
 
@@ -169,7 +178,7 @@ def test_a_full_disk_is_named_and_the_checkpoints_kept(plain_data, run, monkeypa
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(*failing, no_space)
-    with pytest.raises(UserError, match="No space left on device.*free some disk space"):
+    with pytest.raises(UserError, match=r"No space left on device.*free some disk space"):
         resume(plain_data, run)
     assert checkpoint(run)["optimizer_history"][-1]["num_updates"] == 4
     assert not [*run.glob("*.tmp"), *run.glob(".*.partial")]
@@ -183,5 +192,5 @@ def test_a_diverged_loss_is_named(plain_data, run, monkeypatch):
         begin_epoch(trainer, epoch)
 
     monkeypatch.setattr(StagedTrainer, "begin_epoch", poison)
-    with pytest.raises(UserError, match="diverged at update 4.*lower --lr"):
+    with pytest.raises(UserError, match=r"diverged at update 4.*lower --lr"):
         resume(plain_data, run)
