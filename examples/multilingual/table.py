@@ -11,7 +11,7 @@ from statistics import mean
 from tabulate import tabulate
 
 from fairseq_xlnmt.files import read_json
-from fairseq_xlnmt.metrics.bootstrap import SIGNIFICANCE_LEVEL
+from fairseq_xlnmt.metrics.bootstrap import SIGNIFICANCE_LEVEL, Estimate
 
 Rows = dict[str, dict[str, str]]  # system -> column -> cell
 
@@ -19,10 +19,6 @@ Rows = dict[str, dict[str, str]]  # system -> column -> cell
 def show(title: str, rows: Rows, note: str) -> None:
     table = [{"System": system, **cells} for system, cells in rows.items()]
     print(f"## {title}\n\n{tabulate(table, 'keys', 'pipe', disable_numparse=True)}\n\n{note}\n")
-
-
-def differs(estimate: dict) -> bool:
-    return estimate["p_value"] is not None and estimate["p_value"] < SIGNIFICANCE_LEVEL
 
 
 def show_translation(results: Path, pairs: list[str]) -> None:
@@ -34,13 +30,13 @@ def show_translation(results: Path, pairs: list[str]) -> None:
         signatures.add(f"`{comparison['signatures']['bleu']}`")
         repeats["references"][pair] = comparison["signatures"]["repeats"].rpartition(":")[2]
         for system in comparison["systems"]:
-            name, estimate = system["name"], system["bleu"]
-            marks = "\\*" * differs(estimate)
+            name, estimate = system["name"], Estimate(**system["bleu"])
+            marks = "\\*" * estimate.significant
             if name == "switch-glat" and csbt.exists():
-                marks += "†" * differs(read_json(csbt)["systems"][1]["bleu"])
-            bleu[name][pair] = f"{estimate['score']:.1f} ± {estimate['half_width']:.1f}{marks}"
+                marks += "†" * Estimate(**read_json(csbt)["systems"][1]["bleu"]).significant
+            bleu[name][pair] = f"{estimate.score:.1f} ± {estimate.half_width:.1f}{marks}"
             repeats[name][pair] = f"{system['repeats']['score']:.2f}"
-            scores[name].append(estimate["score"])
+            scores[name].append(estimate.score)
     for name, values in scores.items():
         bleu[name]["mean"] = f"{mean(values):.2f}" if len(values) == len(pairs) else ""
     legend = (

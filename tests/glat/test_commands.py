@@ -150,7 +150,7 @@ def test_a_missing_or_unknown_direction_is_refused_with_the_known_ones(switch_gl
 def test_glat_with_a_length_predictor_learns_a_bilingual_folder(corpus, tmp_path, generate):
     bilingual = prepare(corpus, "en-de", tmp_path / "data")
     flags = ["--decoder-normalize-before", "--encoder-normalize-before", "--validate-interval", 99]
-    train(bilingual, "glat-paper", tmp_path, "--max-update", 400, "--lr-scheduler", "warmup_linear", *flags)
+    train(bilingual, "glat-paper", tmp_path, "--max-update", 800, "--lr-scheduler", "warmup_linear", *flags)
     outputs = generate("--path", tmp_path / "checkpoint_best.pt", "--iter-decode-with-beam", 3, folder=bilingual)
     assert np.mean(np.equal(outputs, read_lines(corpus / "test.de"))) > 0.7
 
