@@ -7,7 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
-from fairseq_xlnmt.files import write_lines
+from fairseq_xlnmt.files import read_lines, write_lines
 from fairseq_xlnmt.runtime.onnx_engine import OnnxEngine
 from fairseq_xlnmt.runtime.onnx_engine.export import export_engine
 from fairseq_xlnmt.runtime.onnx_engine.export.shortlists import learn_shortlist
@@ -19,7 +19,7 @@ from fairseq_xlnmt.workflows.prepare import prepare
 
 DIRECTION = ("en", "de")
 # A word translates to itself in capitals.
-WORDS = ["".join(letters) for letters in product("abcdefghijklmn", repeat=3)]
+WORDS = ["".join(letters) for letters in product("abcdefghijklmnopqr", repeat=3)]
 SIZES = "--encoder-embed-dim 32 --decoder-embed-dim 32 " + " ".join(
     f"--{side}-layers 1 --{side}-ffn-embed-dim 32 --{side}-attention-heads 2" for side in ("encoder", "decoder")
 )
@@ -34,7 +34,7 @@ FLAGS = {
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     folder, generator = tmp_path_factory.mktemp("capitals"), random.Random(1)
-    lines = [" ".join(generator.sample(WORDS, generator.randint(3, 6))) for _ in range(4000)]
+    lines = [" ".join(generator.sample(WORDS, generator.randint(3, 6))) for _ in range(6000)]
     write_lines(folder / "train.en", lines)
     write_lines(folder / "train.de", map(str.upper, lines))
     prepare([DIRECTION], [folder / "train"], folder / "data", options=PipelineOptions(segmentation="word"))
@@ -84,9 +84,19 @@ def test_a_sentence_uses_its_own_shortlist_whatever_shares_its_batch(folders, so
         assert engine.shortlist.allowed([source], "de")[0, together.ids].all()
 
 
+def test_a_sentence_of_rare_tokens_may_use_every_word_of_training(folders, data):
+    shortlist, pipeline = OnnxEngine(folders[0]).shortlist, Pipeline.load(data / "pipeline")
+    usual, unusual = (pipeline.codec("en").encode(" ".join(WORDS[:length])) for length in (3, 20))
+    narrow, wide = shortlist.allowed([usual, unusual], "de")
+    assert narrow.sum() < len(narrow) / 2
+    assert wide[
+        [index for ids in pipeline.codec("de").encode_batch(read_lines(data / "text/train.en-de.de")) for index in ids]
+    ].all()
+
+
 def test_with_every_word_allowed_it_is_the_same_model_at_fixed_scales(folders, sources):
     learned, exact = map(OnnxEngine, folders)
-    learned.shortlist.tables["de.always"][:] = True
+    learned.shortlist.tables["de.always"][:] = learned.shortlist.tables["de.seen"][:] = True
     arguments = sources, DIRECTION, SearchOptions(3, max_len_a=0, max_len_b=3)
     pairs = zip(learned.search(*arguments), exact.search(*arguments), strict=True)
     same = [(ours.score, theirs.score) for (ours,), (theirs,) in pairs if ours.ids == theirs.ids]

@@ -54,7 +54,7 @@ class OnnxEngine:
     ) -> list[list[Hypothesis]]:
         if (longest := max(map(len, sources), default=0)) >= self.manifest.max_source:
             raise UserError(f"a sentence has {longest} tokens and the model reads {self.manifest.max_source - 1}")
-        batches = list(self._batches(sources, options))
+        batches = list(self._batches(sources, direction[1], options))
 
         def translate(batch: list[int]) -> list[list[Hypothesis]]:
             return self._search_batch([sources[index] for index in batch], direction, options)
@@ -77,12 +77,17 @@ class OnnxEngine:
         unit = max(8, 1 << len(source).bit_length() >> 2)
         return (len(source) // unit + 1) * unit
 
-    def _batches(self, sources: list[list[int]], options: SearchOptions) -> Iterator[list[int]]:
+    def _batches(self, sources: list[list[int]], target: str, options: SearchOptions) -> Iterator[list[int]]:
         """Indices of sentences of one width, the longest first, in enough batches to keep every thread busy."""
-        order = sorted(range(len(sources)), key=lambda index: -len(sources[index]))
+        # One unfamiliar sentence would widen the output layer for its whole batch.
+        kinds = [
+            (self._width(source), not self.shortlist or self.shortlist.is_familiar(source, target))
+            for source in sources
+        ]
+        order = sorted(range(len(sources)), key=lambda index: (kinds[index], len(sources[index])), reverse=True)
         budget = STEPWISE_BATCH_TOKENS if self.stepwise else ONE_PASS_BATCH_TOKENS
         rows = 1 if self.manifest.search == "ctc" else options.beam
-        for width, members in groupby(order, key=lambda index: self._width(sources[index])):
+        for (width, _), members in groupby(order, key=kinds.__getitem__):
             group = list(members)
             most = min(options.batch_size, budget // (width * rows) or 1, math.ceil(len(sources) / self.threads))
             size = math.ceil(len(group) / math.ceil(len(group) / most))

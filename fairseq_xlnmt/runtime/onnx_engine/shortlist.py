@@ -11,8 +11,11 @@ from fairseq_xlnmt.runtime.onnx_engine.graph import Arrays, Graph
 
 
 class Shortlist:
-    """For each target language L the file holds `L.always`, a mask of the vocabulary, and `L.words`, in which the
-    words that source token i calls for lie from `L.starts[i]` to `L.starts[i + 1]`.
+    """The file has these tables for each target language L.
+
+    `L.always` is a mask of the words that any sentence may use, and `L.seen` of those that training used as well.
+    The words that source token i calls for lie in `L.words` from `L.starts[i]` to `L.starts[i + 1]`.
+    `L.rarity` has a number for each source token; they add up to at most 1 in a sentence like the training text.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -22,10 +25,16 @@ class Shortlist:
         except safetensors.SafetensorError as error:
             raise UserError(f"{folder / layout.SHORTLIST} is damaged ({error}); {layout.REPAIR}") from error
 
+    def is_familiar(self, source: list[int], language: str) -> bool:
+        """If not, the lists say too little about its translation, which may then use every word of training."""
+        return self.tables[f"{language}.rarity"].take(source).sum() <= 1 if source else True
+
     def allowed(self, sources: list[list[int]], language: str) -> np.ndarray:
         """(sentences, vocabulary), True where a sentence may use a word."""
-        always, words, starts = (self.tables[f"{language}.{part}"] for part in ("always", "words", "starts"))
-        allowed = always[None].repeat(len(sources), axis=0)
+        always, seen, words, starts = (
+            self.tables[f"{language}.{name}"] for name in ("always", "seen", "words", "starts")
+        )
+        allowed = np.array([always if self.is_familiar(source, language) else seen for source in sources])
         for row, source in zip(allowed, sources, strict=True):
             if source:
                 row[np.concatenate([words[starts[token] : starts[token + 1]] for token in source])] = True

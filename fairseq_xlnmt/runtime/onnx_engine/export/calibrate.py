@@ -1,9 +1,10 @@
-"""Give a product a fixed scale wherever the rows that it meets are all of a similar size.
+"""Give a small product a fixed scale wherever the rows that it meets are all of a similar size.
 
-Finding a row's scale takes seven small operations, which together cost a small model as much as the product. Where
-sizes vary widely, as in pretrained encoders, each row keeps its own. Neither kind depends on the batch.
+Finding a row's scale takes seven operations, which cost as much as a small product and little beside a large one.
+Large products, such as a pretrained encoder's, also lose most by a fixed scale. Neither kind depends on the batch.
 """
 
+import math
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from fairseq_xlnmt.runtime.search_options import SearchOptions
 SAMPLE_COST = 25_000  # about a hundred sentences
 # A scale is fixed only if the typical row then keeps this many of the 256 byte values, which is six bits.
 FEWEST_LEVELS = 64
+MOST_WEIGHTS = 500_000
 
 
 def calibrate(folder: Path, data: Path, directions: list[Direction]) -> None:
@@ -75,13 +77,15 @@ def _fix_scales(graph: onnx.GraphProto, scales: dict[str, np.ndarray]) -> None:
         for name in node.input:
             readers[name].append(node)
     vectors = {tensor.name for tensor in graph.initializer if len(tensor.dims) == 1}
+    sizes = {tensor.name: math.prod(tensor.dims) for tensor in graph.initializer}
     for rounding in filter(_is_by_row, graph.node):
         x, by_row = rounding.input[:2]
-        if by_row not in scales:
+        products = readers[rounding.output[0]]
+        if by_row not in scales or any(sizes.get(product.input[1], 0) > MOST_WEIGHTS for product in products):
             continue
         fixed = f"{by_row}.fixed"
         graph.initializer.append(numpy_helper.from_array(np.asarray(scales[by_row]), fixed))
-        for product in readers[rounding.output[0]]:
+        for product in products:
             product.input[2] = fixed
             _become(rounding, "QuantizeLinear", x, fixed, product.input[4])
             (scaling,) = readers[product.output[0]]

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_xlnmt.corpus.data_folder import Direction
-from fairseq_xlnmt.runtime.onnx_engine.export.samples import Sentences, sample_pairs
+from fairseq_xlnmt.runtime.onnx_engine.export.samples import Sentences, sample_pairs, target_words
 from fairseq_xlnmt.text.codec import BYTES, RESERVED, WORD_START
 
-# Below this, scoring every word costs about as much as choosing some.
-SMALLEST_VOCABULARY = 2000
+# Below this, scoring every word costs no more than choosing some.
+SMALLEST_VOCABULARY = 5000
 FREQUENT_WORDS = 1000  # allowed in every sentence
 LEAST_LIKELIHOOD = 0.003
+FAMILIAR_SHARE = 0.95  # of the training sentences
 ALIGNMENT_PASSES = 2  # more would make the lists of rare tokens too sure of themselves
 SAMPLE_COST = 25_000_000  # about 100,000 sentence pairs, which take a few seconds and a gigabyte
 
@@ -30,14 +31,24 @@ def learn_shortlist(
         samples = [sample_pairs(data, direction, SAMPLE_COST / len(directions)) for direction in leading]
         pairs = [pair for sample in samples for pair in zip(*sample, strict=True) if all(pair)]
         sources, targets = map(list, zip(*pairs, strict=True))
+        counts = np.bincount(np.concatenate(targets), minlength=size)
         always = special.copy()
-        always[np.argsort(-np.bincount(np.concatenate(targets)), kind="stable")[:FREQUENT_WORDS]] = True
+        always[np.argsort(-counts, kind="stable")[:FREQUENT_WORDS]] = True
         chosen = np.union1d(_translations(sources, targets, size), copies)
         chosen = chosen[~always[chosen % size]]
         tables[f"{language}.always"] = always
+        tables[f"{language}.seen"] = always | np.any([target_words(data, each, size) for each in leading], axis=0)
+        tables[f"{language}.rarity"] = _rarity(sources, len(source_symbols))
         tables[f"{language}.words"] = (chosen % size).astype(np.min_scalar_type(size))
         tables[f"{language}.starts"] = np.searchsorted(chosen, np.arange(len(source_symbols) + 1) * size)
     return tables
+
+
+def _rarity(sources: Sentences, size: int) -> np.ndarray:
+    tokens, lengths = np.concatenate(sources), np.array([len(source) for source in sources])
+    rarity = 1 / (1 + np.bincount(tokens, minlength=size))
+    sums = np.add.reduceat(rarity[tokens], lengths.cumsum() - lengths)
+    return (rarity / np.quantile(sums, FAMILIAR_SHARE)).astype(np.float32)
 
 
 def _copies(source_symbols: list[str], target_symbols: list[str]) -> Iterator[int]:
