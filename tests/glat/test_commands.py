@@ -151,8 +151,9 @@ def test_glat_with_a_length_predictor_learns_a_bilingual_folder(corpus, tmp_path
     bilingual = prepare(corpus, "en-de", tmp_path / "data")
     flags = ["--decoder-normalize-before", "--encoder-normalize-before", "--validate-interval", 99]
     train(bilingual, "glat-paper", tmp_path, "--max-update", 800, "--lr-scheduler", "warmup_linear", *flags)
-    outputs = generate("--path", tmp_path / "checkpoint_best.pt", "--iter-decode-with-beam", 3, folder=bilingual)
-    assert np.mean(np.equal(outputs, read_lines(corpus / "test.de"))) > 0.7
+    model, references = ["--path", tmp_path / "checkpoint_best.pt", "--nbest", 3], read_lines(corpus / "test.de")
+    assert np.mean(np.equal(generate(*model, folder=bilingual), references)) > 0.85  # one length unless asked
+    assert len(generate(*model, "--iter-decode-with-beam", 3, folder=bilingual)) > 2 * len(references)
 
 
 def test_a_resumed_run_equals_an_unbroken_one(data, tmp_path, monkeypatch):
