@@ -28,8 +28,9 @@ class FairseqFinder:
         def exec_module(module: "ModuleType") -> None:
             from fairseq_xlnmt.compat import REPAIRS, apply
             from fairseq_xlnmt.compat.mutable_defaults import hashable_configs
+            from fairseq_xlnmt.compat.torchscript import script_is_optional
 
-            with hashable_configs():
+            with script_is_optional(), hashable_configs():
                 run_init(module)
             apply(REPAIRS)
 

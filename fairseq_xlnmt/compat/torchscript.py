@@ -1,0 +1,18 @@
+"""torch 2.16 no longer has `torch.jit.script`, with which fairseq decorates a few functions that also run unscripted."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+
+@contextmanager
+def script_is_optional() -> Iterator[None]:
+    if hasattr(torch.jit, "script"):
+        yield
+        return
+    torch.jit.script = lambda function: function  # type: ignore[assignment,misc]
+    try:
+        yield
+    finally:
+        del torch.jit.script
