@@ -77,6 +77,8 @@ class RNNSearchDecoder(StepwiseDecoder):
         """The context (batch, 2 * hidden) and the weights (batch, source) that made it."""
         energy = self.attention_energy(torch.tanh(encoder_out["keys"] + self.attention_query(hidden)[:, None]))
         weights = energy.squeeze(2).masked_fill(encoder_out["padding"], -torch.inf).softmax(dim=1)
+        if torch.jit.is_tracing():  # the fast engine is quicker with the product
+            return (weights[:, None] @ encoder_out["annotations"])[:, 0], weights
         # On a CPU this beats `bmm`, whose many one-row products are slow, above all in the backward pass.
         return (weights[:, :, None] * encoder_out["annotations"]).sum(dim=1), weights
 

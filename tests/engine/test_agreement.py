@@ -22,7 +22,7 @@ def test_float32_gives_fairseqs_hypotheses_scores_and_alignments(workshop, name,
 @pytest.mark.parametrize("beam", [1, 4])
 def test_int8_is_the_same_to_the_last_bit_alone_and_in_a_batch(workshop, name, beam):
     engine, direction = workshop.engine(name, "int8"), workshop.directions(name)[0]
-    sources, options = workshop.sources(name, [*range(1, 20)] * 2), SearchOptions(beam, nbest=beam, **LIMITS)
+    sources, options = workshop.sources(name, [*range(1, 20), 31, 32] * 2), SearchOptions(beam, nbest=beam, **LIMITS)
     alone = [engine.search([source], direction, options)[0] for source in sources]
     assert engine.search(sources, direction, options) == alone
 

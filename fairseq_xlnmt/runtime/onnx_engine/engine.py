@@ -18,7 +18,7 @@ from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.runtime.onnx_engine import layout
 from fairseq_xlnmt.runtime.onnx_engine.graph import Arrays, Graph
 from fairseq_xlnmt.runtime.onnx_engine.one_pass import ctc_search, length_search
-from fairseq_xlnmt.runtime.onnx_engine.search import SPARE_CANDIDATES, beam_search, greedy_search
+from fairseq_xlnmt.runtime.onnx_engine.search import SPARE_CANDIDATES, beam_search, greedy_alone, greedy_search
 from fairseq_xlnmt.runtime.onnx_engine.shortlist import Shortlist
 from fairseq_xlnmt.runtime.onnx_engine.stepper import Stepper
 from fairseq_xlnmt.runtime.search_options import SearchOptions
@@ -47,6 +47,7 @@ class OnnxEngine:
         self.decoder = Graph(folder / layout.DECODER)
         if self.stepwise:
             self.reorder = Graph(folder / layout.REORDER)
+        self.greedy = Graph(folder / layout.GREEDY) if (folder / layout.GREEDY).exists() else None
         self.shortlist = Shortlist(folder) if self.manifest.shortlist else None
 
     def search(
@@ -71,15 +72,15 @@ class OnnxEngine:
         return results
 
     def _width(self, source: list[int]) -> int:
-        """The length to which the decoder sees a source padded: 8, 16, 24, 32, 48, 64, 96..."""
+        """The length to which the decoder sees a source padded: 16, 32, 48, 64, 96, 128..."""
         if not self.stepwise:
             return len(source) + 1
-        unit = max(8, 1 << len(source).bit_length() >> 2)
+        unit = max(16, 1 << len(source).bit_length() >> 2)
         return (len(source) // unit + 1) * unit
 
     def _batches(self, sources: list[list[int]], target: str, options: SearchOptions) -> Iterator[list[int]]:
         """Indices of sentences of one width, the longest first, in enough batches to keep every thread busy."""
-        # One unfamiliar sentence would widen the output layer for its whole batch.
+        # An unfamiliar sentence widens the output layer for its whole batch, so these stay together.
         kinds = [
             (self._width(source), not self.shortlist or self.shortlist.is_familiar(source, target))
             for source in sources
@@ -87,7 +88,7 @@ class OnnxEngine:
         order = sorted(range(len(sources)), key=lambda index: (kinds[index], len(sources[index])), reverse=True)
         budget = STEPWISE_BATCH_TOKENS if self.stepwise else ONE_PASS_BATCH_TOKENS
         rows = 1 if self.manifest.search == "ctc" else options.beam
-        for (width, _), members in groupby(order, key=kinds.__getitem__):
+        for width, members in groupby(order, key=lambda index: kinds[index][0]):
             group = list(members)
             most = min(options.batch_size, budget // (width * rows) or 1, math.ceil(len(sources) / self.threads))
             size = math.ceil(len(group) / math.ceil(len(group) / most))
@@ -114,6 +115,9 @@ class OnnxEngine:
             arrays |= self.shortlist.output_layer(sources, direction[1])
         lengths = np.array([len(source) for source in sources])
         limits = (options.max_len_a * (lengths + 1) + options.max_len_b).astype(int).clip(1, self.manifest.max_target)
+        alone = self.greedy if options.beam == len(sources) == 1 else None
+        if alone and (best := greedy_alone(alone, arrays, int(limits[0]), len(sources[0]), options.lenpen)):
+            return [[best]]
         if self.stepwise:
             columns = len(arrays["output_words"]) if self.shortlist else self.manifest.vocabulary_size
             stepper = Stepper(self.decoder, self.reorder, arrays, min(options.beam + SPARE_CANDIDATES, columns))

@@ -11,6 +11,7 @@ FORMAT_VERSION = 1
 MANIFEST = "engine.json"
 ENCODER = "encoder.onnx"
 DECODER = "decoder.onnx"
+GREEDY = "greedy.onnx"  # a small decoder once more, inside a loop
 REORDER = "reorder.onnx"  # picks rows of the decoder's state
 COLUMNS = "columns.onnx"  # picks a shortlist's part of the output layer
 SHORTLIST = "shortlist.safetensors"
@@ -20,6 +21,7 @@ SHARED = "shared."  # constant, with one row for each sentence, which all its hy
 MEMORY = "memory."  # constant, with one row for each hypothesis
 STATE = "state."  # one row for each hypothesis; a step returns its next value as NEXT + name
 NEXT = "next."
+FIRST = "first."  # the greedy loop takes the state as FIRST + name
 
 REPAIR = "export the model again, or translate with the fairseq engine"
 

@@ -8,12 +8,27 @@ from itertools import count
 
 import numpy as np
 
+from fairseq_xlnmt.runtime.onnx_engine.graph import Arrays, Graph
+from fairseq_xlnmt.runtime.onnx_engine.layout import FIRST, STATE
 from fairseq_xlnmt.runtime.onnx_engine.stepper import Stepper
 from fairseq_xlnmt.text.codec import EOS, PAD
 from fairseq_xlnmt.text.translation import Hypothesis
 
 # Among this many more of a row's best words than the beam, enough are neither padding nor EOS.
 SPARE_CANDIDATES = 2
+
+
+def greedy_alone(loop: Graph, arrays: Arrays, limit: int, source_length: int, lenpen: float) -> Hypothesis | None:
+    """One sentence without a return to Python at each step. None if the model wanted a word that is forbidden."""
+    first_state = {FIRST + name: array for name, array in arrays.items() if name.startswith(STATE)}
+    found = loop({**arrays, **first_state, "steps": np.array(limit + 1)})
+    *ids, last = found["all.words"].ravel().tolist()
+    if len(ids) < limit and (last != EOS or not ids):
+        return None
+    total = float(found["all.scores"].ravel()[:-1].sum() + found["all.eos_scores"][-1, 0])
+    attention = found.get("all.attention")
+    alignment = None if attention is None else _align(attention[:-1, 0], np.array([source_length])).tolist()
+    return Hypothesis(ids, total / (len(ids) + 1) ** lenpen, alignment)
 
 
 def greedy_search(

@@ -14,6 +14,7 @@ from fairseq_xlnmt.modules.one_pass_generator import is_one_pass
 from fairseq_xlnmt.modules.stepwise import StepwiseDecoder
 from fairseq_xlnmt.runtime.onnx_engine import layout
 from fairseq_xlnmt.runtime.onnx_engine.export.calibrate import calibrate
+from fairseq_xlnmt.runtime.onnx_engine.export.greedy_loop import write_greedy_loop
 from fairseq_xlnmt.runtime.onnx_engine.export.helpers import write_columns_graph, write_reorder_graph
 from fairseq_xlnmt.runtime.onnx_engine.export.layers import Tensors, swap_layers
 from fairseq_xlnmt.runtime.onnx_engine.export.passes import OnePassPasses, StepwisePasses
@@ -39,6 +40,7 @@ def export_engine(task: Any, model: Any, folder: Path, data: Path | None = None,
     if not isinstance(model.decoder, TransformerDecoderBase | StepwiseDecoder):
         raise NotExportable(f"the ONNX engine cannot run a {type(model.decoder).__name__}")
     folder.mkdir(parents=True, exist_ok=True)
+    (folder / layout.GREEDY).unlink(missing_ok=True)  # the engine runs any that it finds
     try:
         with torch.no_grad():
             _Exporter(task, model, folder, precision).write(data)
@@ -70,6 +72,8 @@ class _Exporter:
         layout.Manifest(self.search, self.precision, self.languages, *limits, size, narrows).write(self.folder)
         if data is not None and self.precision == "int8":
             calibrate(self.folder, data, self._directions())
+        if self.search == "stepwise":
+            write_greedy_loop(self.folder)
 
     def _directions(self) -> list[tuple[str, str]]:
         pipeline = getattr(self.task, "pipeline", None)

@@ -63,8 +63,12 @@ class _Rewriter:
             self.nodes.append(copy.deepcopy(node))
 
     def _replacement(self, node: onnx.NodeProto) -> str | None:
-        """Append nodes that do the same in int8, if the node has a weight."""
+        """Append nodes that do the same in int8, if the node has a weight, or that sum in a fixed order."""
         settings = {attribute.name: helper.get_attribute_value(attribute) for attribute in node.attribute}
+        if node.op_type == "ReduceSum" and len(node.input) == 2 and len(axes := self._constant(node.input[1])) == 1:
+            # ONNX Runtime chooses the order of a sum by the size of the batch, and that of a running sum never.
+            last = np.array([-1] if settings.get("keepdims", 1) else -1)
+            return self._add("Gather", self._add("CumSum", node.input[0], axes[0]), last, axis=int(axes[0]))
         if node.op_type == "Gather" and not settings.get("axis"):
             table = self._constant(node.input[0])
             if table is not None and table.ndim == 2 and table.dtype == np.float32 and table.size >= SMALLEST_TABLE:

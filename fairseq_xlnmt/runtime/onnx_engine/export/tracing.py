@@ -90,7 +90,7 @@ def prune(graph: onnx.GraphProto) -> None:
         if needed.isdisjoint(graph.node[index].output):
             del graph.node[index]
         else:
-            needed.update(_names_read([graph.node[index]]))
+            needed.update(names_read([graph.node[index]]))
     for entries in (graph.initializer, graph.input):
         for index in reversed(range(len(entries))):
             if entries[index].name not in needed:
@@ -101,9 +101,9 @@ def prune(graph: onnx.GraphProto) -> None:
             dimension.Clear()
 
 
-def _names_read(nodes: Iterable[onnx.NodeProto]) -> set[str]:
-    """Includes what the branches of an `If` read."""
+def names_read(nodes: Iterable[onnx.NodeProto]) -> set[str]:
+    """Includes what the graphs inside a node read."""
     names: set[str] = set()
     for node in nodes:
-        names.update(node.input, *(_names_read(attribute.g.node) for attribute in node.attribute))
+        names.update(node.input, *(names_read(attribute.g.node) for attribute in node.attribute))
     return names - {""}
