@@ -43,7 +43,7 @@ class Shortlist:
     def output_layer(self, sources: list[list[int]], language: str) -> Arrays:
         """The decoder's inputs: one product serves the batch, and a bias hides from each sentence the others' words."""
         allowed = self.allowed(sources, language)
-        words = allowed.any(axis=0).nonzero()[0]
+        words = np.flatnonzero(allowed.any(axis=0))
         layer = self.columns({"words": words})
         bias = np.where(allowed.take(words, axis=1), layer.pop("bias"), np.float32(-np.inf))
         return {**layer, "output_words": words, f"{layout.SHARED}output_bias": bias[:, None]}

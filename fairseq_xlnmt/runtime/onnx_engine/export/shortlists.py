@@ -25,7 +25,7 @@ def learn_shortlist(
     size = len(target_symbols)
     copies = np.fromiter(_copies(source_symbols, target_symbols), dtype=np.int64)
     special = np.isin(target_symbols, [*RESERVED, *BYTES])
-    tables = {}
+    tables: dict[str, np.ndarray] = {}
     for language in sorted({target for _, target in directions}):
         leading = [direction for direction in directions if direction[1] == language]
         samples = [sample_pairs(data, direction, SAMPLE_COST / len(directions)) for direction in leading]
