@@ -122,16 +122,9 @@ def test_the_plugin_trains_on_a_folder_from_fairseq_preprocess(tmp_path_factory,
             write_lines(path, map(" ".join, read_lines(path)))
         prefixes = ["--trainpref", folder / "train", "--validpref", folder / "valid"]
         run("fairseq-preprocess", "-s", "zh", "-t", "ms", *prefixes, "--destdir", folder / "data")
-    flags = ["--arch", architecture, "--optimizer", "adam", "--lr-scheduler", "inverse_sqrt", "--max-update", 150]
+    flags = ["--arch", architecture, "--optimizer", "adam", "--lr-scheduler", "inverse_sqrt", "--max-update", 300]
     if architecture == "xlnet_transformer":
-        flags += [
-            "--pretrained-encoder",
-            write_tiny_xlnet(folder / "encoder", layers=1),
-            "--frozen-updates",
-            140,
-            "--pretrained-layers",
-            1,
-        ]
+        flags += ["--pretrained-encoder", write_tiny_xlnet(folder / "encoder", layers=1), "--frozen-updates", 280]
     plugin = ["--user-dir", "fairseq_xlnmt", "--task", "progressive_unfreeze", "--save-dir", architecture]
     run("fairseq-train", "data", *plugin, *tiny_sizes(), *LEARN, *flags, "--num-workers", 0, cwd=folder)
     assert json.loads(read_lines(folder / architecture / "history.jsonl")[-1])["bleu"] > 30
