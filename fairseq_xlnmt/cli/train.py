@@ -79,8 +79,8 @@ class TrainingDisplay(logging.Handler):
         if entry["bleu"] is not None:
             line += f", BLEU {entry['bleu']:.2f} (best {entry['bleu'] if improved else self.best:.2f})"
         line += f", {minutes:.1f} min"
-        if self.max_update > entry["update"]:
-            line += f", about {minutes * (self.max_update / entry['update'] - 1):.0f} left at this pace"
+        if (left := minutes * (self.max_update / entry["update"] - 1)) >= 1:
+            line += f", about {left:.0f} min left at this pace"
         samples = [f"    {sample['source']}\n      -> {sample['translation']}" for sample in entry["samples"]]
         tqdm.write("\n".join([line, *(samples if improved else [])]), file=sys.stderr)
 

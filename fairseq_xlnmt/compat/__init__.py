@@ -14,6 +14,7 @@ EXTENSIONS = (
     "quiet_errors",
     "replace_unk",
     "trainer_class",
+    "untrusted_settings",
 )
 
 _applied: set[str] = set()

@@ -2,15 +2,14 @@
 
 import argparse
 import functools
-import pickle
 import zipfile
 from pathlib import Path
 from typing import Any
 
-import torch
 from fairseq import options, utils
 from fairseq.tasks import TASK_REGISTRY
 
+from fairseq_xlnmt.compat.safe_loading import map_checkpoint
 from fairseq_xlnmt.errors import UserError
 
 
@@ -38,10 +37,7 @@ def _defaults(checkpoint: Path, given: argparse.Namespace) -> dict[str, Any]:
         raise UserError(f"there is no checkpoint {checkpoint}; give --path RUN/checkpoint_best.pt")
     if not zipfile.is_zipfile(checkpoint):  # older than our tasks, or damaged: fairseq will say which
         return {}
-    try:
-        state = torch.load(checkpoint, map_location="cpu", mmap=True, weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise UserError(f"{checkpoint} holds more than weights and settings, so loading it could run code") from error
+    state = map_checkpoint(checkpoint)
     task = (state.get("cfg") or {}).get("task")
     if not isinstance(task, dict) or not hasattr(TASK_REGISTRY.get(task.get("_name")), "command_line_defaults"):
         return {}

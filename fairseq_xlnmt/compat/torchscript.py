@@ -1,4 +1,4 @@
-"""torch 2.16 no longer has `torch.jit.script`, with which fairseq decorates a few functions that also run unscripted."""
+"""torch 2.16 has no `torch.jit.script`, with which fairseq decorates a few functions that also run unscripted."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

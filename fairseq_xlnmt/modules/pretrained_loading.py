@@ -102,8 +102,14 @@ def _load_network(name: str, num_layers: int, untrained: bool) -> Any:
 def _network_from_config(saved: str) -> Any:
     from transformers import AutoConfig
     from transformers.initialization import no_init_weights
+    from transformers.models.auto import modeling_auto
 
-    config = AutoConfig.for_model(**json.loads(saved))
+    settings = json.loads(saved)
+    # Some of transformers' image models fetch a backbone as they are built.
+    kinds = ("TEXT_ENCODING", "MASKED_LM", "SEQUENCE_CLASSIFICATION")
+    if not any(settings["model_type"] in getattr(modeling_auto, f"MODEL_FOR_{kind}_MAPPING_NAMES") for kind in kinds):
+        raise UserError(f"this model has a {settings['model_type']!r} encoder; only known text models load")
+    config = AutoConfig.for_model(**settings)
     with no_init_weights():  # they are about to be loaded
         return _model_class(config).from_config(config, dtype=torch.float32, trust_remote_code=False)
 

@@ -1,7 +1,6 @@
 """Reading a fairseq checkpoint, which may be a stranger's, without running any of its code."""
 
 import dataclasses
-import pickle
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,9 @@ from typing import Any
 import torch
 
 import fairseq_xlnmt
+from fairseq_xlnmt.compat.safe_loading import map_checkpoint
+from fairseq_xlnmt.compat.untrusted_settings import harmless
 from fairseq_xlnmt.errors import UserError
-from fairseq_xlnmt.runtime.settings import harmless
 
 # A model's settings are a copy of the whole command line; these groups of it concern training alone.
 _TRAINING_GROUPS = (
@@ -28,7 +28,6 @@ class Checkpoint:
     weights: dict[str, torch.Tensor]  # the moving average, if training kept one
     averaged: bool
     updates: int
-    task_state: dict[str, Any]
 
     @classmethod
     def read(cls, run_or_checkpoint: Path) -> "Checkpoint":
@@ -36,12 +35,7 @@ class Checkpoint:
         path.stat()
         fairseq_xlnmt.register()  # allows the few classes that fairseq pickles
         try:
-            # Not fairseq's loader, which resolves ${...} in the settings. Mapping spares reading Adam's state.
-            return cls._from_state(path, torch.load(path, map_location="cpu", weights_only=True, mmap=True))
-        except pickle.UnpicklingError as error:
-            raise UserError(
-                f"{path} is damaged, or holds objects whose loading would run code; do not use it"
-            ) from error
+            return cls._from_state(path, map_checkpoint(path))
         except (RuntimeError, LookupError, TypeError, ValueError, AttributeError, EOFError, OSError) as error:
             raise UserError(f"{path} is damaged or is not a fairseq checkpoint; choose another checkpoint") from error
 
@@ -62,7 +56,6 @@ class Checkpoint:
             weights=dict(average or state["model"]),
             averaged=bool(average),
             updates=int(state["optimizer_history"][-1]["num_updates"]),
-            task_state=state.get("task_state") or {},
         )
 
 

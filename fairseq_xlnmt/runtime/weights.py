@@ -1,6 +1,5 @@
 """From settings and tensors, which may be a stranger's, to a fairseq model; and its tensors back to a file."""
 
-import json
 from argparse import Namespace
 from pathlib import Path
 from typing import Any
@@ -9,8 +8,8 @@ import safetensors.torch
 import torch
 
 import fairseq_xlnmt
+from fairseq_xlnmt.compat.untrusted_settings import harmless
 from fairseq_xlnmt.errors import UserError
-from fairseq_xlnmt.runtime.settings import harmless
 
 # fairseq's own models whose settings we have checked for paths and code.
 STOCK_MODELS = ("TransformerModel", "FConvModel", "LSTMModel")
@@ -33,9 +32,6 @@ def build_model(
         _check_known(task_name, architecture, origin)
         fixed = {"task": task_name, "data": str(dictionaries), "eval_bleu": False}
         task = tasks.setup_task(Namespace(**{**task_settings, **fixed}))
-        # Without a configuration, a model that has a pretrained encoder would go and fetch the one that is named.
-        encoder = model_settings["pretrained_config"] = model_settings.get("pretrained_config") or "{}"
-        _check_encoder(json.loads(encoder), origin)
         model = task.build_model(Namespace(**model_settings), from_checkpoint=True)
         load_weights(model, weights)
     except (UserError, OSError):
@@ -62,16 +58,6 @@ def _check_known(task: str, architecture: str, origin: Path) -> None:
         raise UserError(f"{origin} has the architecture {architecture!r}, which a model folder cannot hold; {advice}")
     if not is_ours(TASK_REGISTRY.get(task)):
         raise UserError(f"{origin} has the task {task!r}, which a model folder cannot hold; {advice}")
-
-
-def _check_encoder(config: dict[str, Any], origin: Path) -> None:
-    """Some of transformers' image models load a backbone as they are built, so only text models are allowed."""
-    if config:
-        from transformers.models.auto import modeling_auto
-
-        kinds = ("TEXT_ENCODING", "MASKED_LM", "SEQUENCE_CLASSIFICATION")
-        if not any(config["model_type"] in getattr(modeling_auto, f"MODEL_FOR_{kind}_MAPPING_NAMES") for kind in kinds):
-            raise UserError(f"{origin} has a {config['model_type']!r} encoder; only known text models load")
 
 
 def load_weights(model: torch.nn.Module, weights: dict[str, torch.Tensor]) -> None:

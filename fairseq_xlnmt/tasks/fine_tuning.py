@@ -4,9 +4,9 @@ from argparse import Namespace
 
 import torch
 
+from fairseq_xlnmt.compat.untrusted_settings import harmless
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.runtime.model_folder import WEIGHTS, ModelFolder
-from fairseq_xlnmt.runtime.settings import harmless
 from fairseq_xlnmt.runtime.weights import read_weights
 
 

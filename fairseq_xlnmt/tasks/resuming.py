@@ -1,17 +1,16 @@
 """The checks that stand between an existing run folder and more training in it."""
 
 import hashlib
-import pickle
 import zipfile
 from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-import torch
 from filelock import FileLock, Timeout
 from omegaconf import DictConfig, OmegaConf
 
+from fairseq_xlnmt.compat.safe_loading import map_checkpoint
 from fairseq_xlnmt.errors import UserError
 
 PREVIOUS = "checkpoint_previous.pt"
@@ -48,16 +47,13 @@ def digest(paths: Iterable[Path]) -> str:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Its tensors are mapped, not read. A damaged file is named, with the newest good one beside it."""
+    """A damaged file is named, with the newest good one beside it."""
     if not _is_intact(path):
         others = [path.with_name(name) for name in (PREVIOUS, "checkpoint_best.pt")]
         good = max(filter(_is_intact, others), key=lambda other: other.stat().st_mtime, default=None)
         fix = f"to resume from the last good one, run: cp {good} {path}" if good else "delete it to start again"
         raise UserError(f"{path} is damaged; {fix}")
-    try:
-        return torch.load(path, map_location="cpu", mmap=True, weights_only=True)
-    except pickle.UnpicklingError as error:
-        raise UserError(f"{path} holds more than weights and settings, so loading it could run code") from error
+    return map_checkpoint(path)
 
 
 def _is_intact(path: Path) -> bool:

@@ -92,7 +92,7 @@ class StagedTrainer(Trainer):
 
     def _report_progress(self) -> None:
         update, stage = self.get_num_updates(), self.stage
-        name = {None: "training", 0: "encoder frozen"}.get(stage.thawed_layers, f"{stage.thawed_layers} layers thawed")
+        name = {None: "training", 0: "encoder frozen"}.get(stage.thawed_layers, f"thawed layers: {stage.thawed_layers}")
         progress = {
             "update": update,
             "max_update": self.cfg.optimization.max_update,

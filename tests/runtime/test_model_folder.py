@@ -8,11 +8,11 @@ import huggingface_hub.constants
 import pytest
 
 from fairseq_xlnmt import Translator
+from fairseq_xlnmt.compat.untrusted_settings import harmless
 from fairseq_xlnmt.corpus.data_folder import DataFolder
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.files import read_json, read_lines, write_json
 from fairseq_xlnmt.runtime.model_folder import file_digest
-from fairseq_xlnmt.runtime.settings import harmless
 from fairseq_xlnmt.text.pipeline import Pipeline
 
 

@@ -5,8 +5,10 @@ import re
 import shutil
 import subprocess
 import sys
+from argparse import Namespace
 
 import pytest
+import torch
 from support import ROOT, refusal, run, tiny_sizes, write_tiny_xlnet, write_toy_corpus, xlnmt
 
 from fairseq_xlnmt import Translator, presets
@@ -151,6 +153,27 @@ def test_a_missing_fairseq_is_one_line_with_the_command_to_install_it(plain_data
     done = run("python", "-c", program, "train", plain_data, "--out", tmp_path / "run", check=False)
     assert done.stderr == "xlnmt: fairseq is not installed; run: pip install --no-deps fairseq==0.12.2\n"
     assert not (tmp_path / "run").exists()
+
+
+def test_fairseq_generate_runs_no_code_from_a_checkpoints_settings(home, tmp_path):
+    state, trace = torch.load(home / "run/checkpoint_best.pt"), tmp_path / "trace"
+    # fairseq's fconv hands its layer lists to eval.
+    layers = f"[(8, 3)] * open({str(trace)!r}, 'w').write('x')"
+    state["cfg"]["model"] = Namespace(_name="fconv", encoder_layers=layers)
+    torch.save(state, tmp_path / "other.pt")
+    done = run(
+        "fairseq-generate", home / "data", "--user-dir", "fairseq_xlnmt", "--path", tmp_path / "other.pt", check=False
+    )
+    assert "fconv.py" in done.stderr
+    assert not trace.exists()
+
+
+def test_tensorboard_gets_validation_bleu(plain_data, tmp_path):
+    from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+    flags = [*tiny_sizes(16), "--max-update", "2", "--tensorboard-logdir", str(tmp_path / "board")]
+    run_training(training_command(plain_data, "transformer", tmp_path, flags), tmp_path)
+    assert [event.step for event in EventAccumulator(str(tmp_path / "board/valid")).Reload().Scalars("bleu")] == [2]
 
 
 def test_the_hook_imports_nothing_heavy():

@@ -4,8 +4,10 @@ fairseq opens some of its string settings and hands others to `eval`, so the set
 folder pass through `harmless` before fairseq sees them. It lists what may stay; everything else becomes None.
 """
 
+import functools
 import json
 import re
+from argparse import Namespace
 from typing import Any
 
 _WORD = re.compile(r"[A-Za-z0-9_,-]*")
@@ -15,6 +17,26 @@ _NUMBER_LIST = re.compile(r"(?!.*\*\*)(?:[0-9 \[\](),.*+-]|True|False)+")
 _LOOKS_OUTSIDE = re.compile(
     r"^data$|(?:^|_)(?:path|dir|logdir|file|auto_map|backbone|implementation|quantization_config)$"
 )
+
+
+def apply() -> None:
+    """Filter the model settings of every checkpoint that fairseq's own commands load."""
+    from fairseq import models
+    from omegaconf import OmegaConf
+
+    stock = models.build_model
+
+    @functools.wraps(stock)
+    def build_model(cfg: Any, task: Any, from_checkpoint: bool = False) -> Any:
+        if from_checkpoint and isinstance(cfg, Namespace):
+            cfg = Namespace(**harmless(vars(cfg)))
+            # Without a configuration, a model that has a pretrained encoder would go and fetch the one that is named.
+            cfg.pretrained_config = getattr(cfg, "pretrained_config", None) or "{}"
+        elif from_checkpoint and OmegaConf.is_config(cfg):
+            cfg = OmegaConf.create(harmless(OmegaConf.to_container(cfg, enum_to_str=True)))
+        return stock(cfg, task, from_checkpoint)
+
+    models.build_model = build_model
 
 
 def harmless(value: Any) -> Any:
