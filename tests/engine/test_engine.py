@@ -15,6 +15,7 @@ from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.runtime.onnx_engine import OnnxEngine
 from fairseq_xlnmt.runtime.onnx_engine.export import NotExportable, export_engine
 from fairseq_xlnmt.runtime.onnx_engine.export.quantize import quantize_columns
+from fairseq_xlnmt.runtime.onnx_engine.export.smoothing import smooth
 from fairseq_xlnmt.runtime.search_options import SearchOptions
 
 DIRECTION = ("zh", "ms")
@@ -85,6 +86,31 @@ def test_a_foreign_decoder_is_refused(workshop, tmp_path):
         export_engine(task, model, tmp_path)
 
 
+def test_smoothing_keeps_the_function_and_rounds_large_channels_better():
+    torch.manual_seed(1)
+    network, x = torch.nn.Sequential(torch.nn.Linear(64, 64)).requires_grad_(False), torch.randn(50, 64)
+    x[:, 3] *= 100
+
+    def rounding_error():
+        shrunk = x * getattr(network[0], "shrink", 1)
+        step = shrunk.abs().amax(dim=1, keepdim=True) / 127
+        return (((shrunk / step).round() * step - shrunk) @ network[0].weight.T).norm()
+
+    expected, before = network(x), rounding_error()
+    smooth(network, x)
+    torch.testing.assert_close(network(x), expected, atol=1e-4, rtol=1e-4)
+    assert rounding_error() < before / 4
+
+
+def test_a_pretrained_encoder_exported_with_its_data_stays_close_to_float32(workshop, tmp_path):
+    export_engine(*workshop.model("bert"), tmp_path, workshop.data("bert"))
+    feed = {"tokens": np.array([[*workshop.sources("bert", [6])[0], 2]]), "padding": np.array(0)}
+    found, exact = OnnxEngine(tmp_path).encoder(feed), workshop.engine("bert", "float32").encoder(feed)
+    assert b"shrink" in (tmp_path / "encoder.onnx").read_bytes()
+    for name, array in exact.items():
+        assert np.linalg.norm(found[name] - array) <= 0.1 * np.linalg.norm(array)
+
+
 def test_weights_cannot_overflow_a_processor_without_vnni():
     weight = np.random.default_rng(1).normal(size=(65, 300)).astype(np.float32)
     weight[:, 0], weight[:, 1] = 1, 0
@@ -135,6 +161,7 @@ def test_running_imports_no_heavy_library_and_turns_telemetry_off(folder):
 import os, pathlib, sys
 os.environ.pop("ORT_DISABLE_TELEMETRY", None)
 from fairseq_xlnmt.runtime.onnx_engine import OnnxEngine
+from fairseq_xlnmt.runtime.onnx_engine.export.smoothing import smooth
 from fairseq_xlnmt.runtime.search_options import SearchOptions
 OnnxEngine(pathlib.Path({str(folder)!r})).search([[5, 6]], ("zh", "ms"), SearchOptions())
 print(*{{"torch", "fairseq", "onnx", "transformers"}}.intersection(sys.modules), os.environ["ORT_DISABLE_TELEMETRY"])

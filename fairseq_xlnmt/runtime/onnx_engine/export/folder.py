@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 import torch
+from fairseq.data.data_utils import collate_tokens
 from fairseq.models.transformer import TransformerDecoderBase
 
 from fairseq_xlnmt.errors import UserError
@@ -19,13 +20,17 @@ from fairseq_xlnmt.runtime.onnx_engine.export.helpers import write_columns_graph
 from fairseq_xlnmt.runtime.onnx_engine.export.layers import Tensors, swap_layers
 from fairseq_xlnmt.runtime.onnx_engine.export.passes import OnePassPasses, StepwisePasses
 from fairseq_xlnmt.runtime.onnx_engine.export.quantize import quantize_columns
+from fairseq_xlnmt.runtime.onnx_engine.export.samples import sample_pairs
 from fairseq_xlnmt.runtime.onnx_engine.export.shortlists import SMALLEST_VOCABULARY, learn_shortlist
+from fairseq_xlnmt.runtime.onnx_engine.export.smoothing import smooth
 from fairseq_xlnmt.runtime.onnx_engine.export.tracing import write_graph
 from fairseq_xlnmt.runtime.onnx_engine.shortlist import Shortlist
-from fairseq_xlnmt.text.codec import EOS, UNK
+from fairseq_xlnmt.text.codec import EOS, PAD, UNK
 
 # A recurrent model has no limit of its own.
 MOST_POSITIONS = 4096
+# About forty sentences, since a pretrained encoder's large channels are the same in all.
+SMOOTHING_SAMPLE_COST, SMOOTHING_LENGTH = 10_000, 32
 
 
 class NotExportable(UserError):
@@ -35,7 +40,7 @@ class NotExportable(UserError):
 def export_engine(task: Any, model: Any, folder: Path, data: Path | None = None, precision: str = "int8") -> None:
     """Create `folder`, leaving `model` as it is.
 
-    With `data`, a large vocabulary gets a shortlist. Precision "float32" has none, and is fairseq's own arithmetic.
+    int8 learns its scales and its shortlist from `data`. Precision "float32" is fairseq's own arithmetic.
     """
     if not isinstance(model.decoder, TransformerDecoderBase | StepwiseDecoder):
         raise NotExportable(f"the ONNX engine cannot run a {type(model.decoder).__name__}")
@@ -43,7 +48,7 @@ def export_engine(task: Any, model: Any, folder: Path, data: Path | None = None,
     (folder / layout.GREEDY).unlink(missing_ok=True)  # the engine runs any that it finds
     try:
         with torch.no_grad():
-            _Exporter(task, model, folder, precision).write(data)
+            _Exporter(task, model, folder, precision).write(data if precision == "int8" else None)
     except OSError:
         raise
     except Exception as error:  # a layer that cannot be traced fails with any kind of exception
@@ -65,15 +70,23 @@ class _Exporter:
         swap_layers(self.model, max(self.max_source, self.max_target + 1, slots))
 
     def write(self, data: Path | None) -> None:
-        size = len(self.task.target_dictionary)
-        narrows = data is not None and self.precision == "int8" and size >= SMALLEST_VOCABULARY
-        self._write_graphs(self._write_shortlist(data) if data is not None and narrows else None)
+        size, shortlist = len(self.task.target_dictionary), None
+        if data and hasattr(self.model.encoder, "pretrained"):
+            self._smooth(data)
+        if data and size >= SMALLEST_VOCABULARY:
+            shortlist = self._write_shortlist(data)
+        self._write_graphs(shortlist)
         limits = self.max_source, self.max_target - 1
-        layout.Manifest(self.search, self.precision, self.languages, *limits, size, narrows).write(self.folder)
-        if data is not None and self.precision == "int8":
+        layout.Manifest(self.search, self.precision, self.languages, *limits, size, bool(shortlist)).write(self.folder)
+        if data:
             calibrate(self.folder, data, self._directions())
         if self.search == "stepwise":
             write_greedy_loop(self.folder)
+
+    def _smooth(self, data: Path) -> None:
+        sources, _ = sample_pairs(data, self._directions()[0], SMOOTHING_SAMPLE_COST)
+        rows = [torch.tensor([*source[: min(SMOOTHING_LENGTH, self.max_source - 1)], EOS]) for source in sources]
+        smooth(self.model.encoder.pretrained, collate_tokens(rows, PAD))
 
     def _directions(self) -> list[tuple[str, str]]:
         pipeline = getattr(self.task, "pipeline", None)
