@@ -31,7 +31,7 @@ def swap_layers(model: nn.Module, longest: int) -> None:
             model.set_submodule(path, Positions.from_pretrained(module.weight, padding_idx=module.padding_idx))
         elif isinstance(module, ExactGRU):
             model.set_submodule(path, NativeGRU(module))
-        elif isinstance(module, MultiheadAttention):
+        elif isinstance(module, MultiheadAttention) or getattr(module, "cross_self_attention", False):
             raise NotImplementedError(f"{path} uses options of fairseq's attention that the engine lacks")
 
 
