@@ -161,7 +161,6 @@ def test_running_imports_no_heavy_library_and_turns_telemetry_off(folder):
 import os, pathlib, sys
 os.environ.pop("ORT_DISABLE_TELEMETRY", None)
 from fairseq_xlnmt.runtime.onnx_engine import OnnxEngine
-from fairseq_xlnmt.runtime.onnx_engine.export.smoothing import smooth
 from fairseq_xlnmt.runtime.search_options import SearchOptions
 OnnxEngine(pathlib.Path({str(folder)!r})).search([[5, 6]], ("zh", "ms"), SearchOptions())
 print(*{{"torch", "fairseq", "onnx", "transformers"}}.intersection(sys.modules), os.environ["ORT_DISABLE_TELEMETRY"])
