@@ -11,7 +11,7 @@ def script_is_optional() -> Iterator[None]:
     if hasattr(torch.jit, "script"):
         yield
         return
-    torch.jit.script = lambda function: function  # type: ignore[assignment,misc]
+    torch.jit.script = lambda function: function  # type: ignore[assignment]
     try:
         yield
     finally:
