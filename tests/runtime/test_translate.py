@@ -125,7 +125,10 @@ def test_documents_through_command_and_api(model, translator, command, write, tm
     )
     assert "zh-CN -> fr" in command("translate", model, "-i", path, refused=True)
     target = command("translate", model, "-i", path, "--tgt", "ms").partition("<target")[2]
-    assert [target.count(part) for part in ('<g id="1">', "</g>", '<x id="2"/>', "tiga")] == [1] * 4
+    assert [target.count(part) for part in ('<g id="1">', "</g>", '<x id="2"/>')] == [1] * 3
+    (as_a_line,) = translator.translate([f'<g id="1">{SOURCE}</g><x id="2"/>'])
+    assert "tiga" in as_a_line
+    assert f">{as_a_line}</target>" in target
 
 
 @pytest.mark.parametrize(
