@@ -30,4 +30,4 @@ bench: install
 	$(BIN)/python -m benchmarks $(ARGS)
 
 gpu-check: install
-	$(BIN)/python -m benchmarks.gpu_check
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.gpu_check

@@ -10,6 +10,7 @@ import tempfile
 from pathlib import Path
 
 import torch
+from support import write_tiny_xlnet, write_toy_corpus
 from tabulate import tabulate
 
 from benchmarks.prepare import write_corpus
@@ -24,7 +25,6 @@ from fairseq_xlnmt.text.translation import translate_lines
 from fairseq_xlnmt.workflows.export import export
 from fairseq_xlnmt.workflows.prepare import prepare
 from fairseq_xlnmt.workflows.train import run_training, training_command
-from tests.support import write_tiny_xlnet, write_toy_corpus
 
 # preset, data, flags
 CASES = [

@@ -1,0 +1,1 @@
+"""Every timing of the project. `make bench` runs them all."""
