@@ -13,7 +13,7 @@ xlnmt prepare --src zh --tgt ms --train "$out/corpus/train" --valid "$out/corpus
 
 xlnmt train "$out/data" --preset xlnet-transformer --out "$out/run" \
   --pretrained-layers $layers --encoder-layers 1 --decoder-layers 2 --dropout 0.1 \
-  --max-tokens 768 --max-update 1400 --frozen-updates 1300 --warmup-updates 200 --validate-interval 2 --save-interval 2
+  --max-tokens 768 --max-update 1000 --frozen-updates 960 --warmup-updates 150 --validate-interval 2 --save-interval 2
 
 xlnmt translate "$out/run/model" -i "$out/corpus/test.zh" -o "$out/test.ms"
 python "$here/summary.py" "$out"
