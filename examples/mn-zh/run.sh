@@ -118,5 +118,5 @@ outputs=()
 for cell in "${cells[@]}"; do
   for row in $(rows "$cell"); do outputs+=("$row=$OUT/outputs/$row"); done
 done
-xlnmt compare "${outputs[@]}" --ref "${references[@]}" --lang "$target" --metrics cwmt --format markdown |
-  tee "$OUT/table.md"
+xlnmt compare "${outputs[@]}" --ref "${references[@]}" --source "$SOURCE" --lang "$target" --metrics cwmt \
+  --format markdown | tee "$OUT/table.md"

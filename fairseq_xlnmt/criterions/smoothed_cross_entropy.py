@@ -1,5 +1,6 @@
 """fairseq's label-smoothed cross-entropy, with a fraction of its passes over the logits."""
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
@@ -8,7 +9,10 @@ from fairseq.criterions.label_smoothed_cross_entropy import (
     LabelSmoothedCrossEntropyCriterion,
     LabelSmoothedCrossEntropyCriterionConfig,
 )
-from torch import Tensor
+from torch import Tensor, nn
+
+from fairseq_xlnmt.errors import UserError
+from fairseq_xlnmt.modules.output_subset import OutputSubset
 
 
 class _SmoothedCrossEntropy(torch.autograd.Function):
@@ -46,8 +50,39 @@ def smoothed_cross_entropy(logits: Tensor, target: Tensor, smoothing: float, ign
     return _SmoothedCrossEntropy.apply(logits.flatten(0, -2), target.reshape(-1, 1), smoothing, ignored)
 
 
-@register_criterion("smoothed_cross_entropy", dataclass=LabelSmoothedCrossEntropyCriterionConfig)
+@dataclass
+class SmoothedCrossEntropyConfig(LabelSmoothedCrossEntropyCriterionConfig):
+    sampled_words: int = field(
+        default=0,
+        metadata={"help": "train the softmax on the batch's words, the N commonest and N others; 0 for all of them"},
+    )
+
+
+@register_criterion("smoothed_cross_entropy", dataclass=SmoothedCrossEntropyConfig)
 class SmoothedCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
+    def __init__(self, task: Any, cfg: SmoothedCrossEntropyConfig) -> None:
+        super().__init__(task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy)
+        if cfg.sampled_words < 0 or (cfg.sampled_words and (cfg.ignore_prefix_size or cfg.report_accuracy)):
+            raise UserError("--sampled-words must be 0 or more, and 0 with --ignore-prefix-size or --report-accuracy")
+        self.sampled_words = cfg.sampled_words
+        ranks = torch.tensor(task.target_dictionary.count).argsort(descending=True, stable=True).argsort()
+        self.common = ranks < cfg.sampled_words
+
+    def forward(self, model: Any, sample: dict, reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
+        if not (self.sampled_words and model.training):
+            return super().forward(model, sample, reduce)
+        layer = getattr(model.decoder, "output_projection", None)
+        if not (isinstance(layer, nn.Linear) and isinstance(layer.weight, nn.Parameter)):
+            raise UserError("this model has no plain output layer to sample from; give --sampled-words 0")
+        real = sample["target"].ne(self.padding_idx)
+        states, target = model(**sample["net_input"], features_only=True)[0][real], sample["target"][real]
+        own = self.common.to(target.device).index_fill(0, target, True)
+        output = OutputSubset(layer.weight, own, self.sampled_words, layer.bias)
+        loss, nll = smoothed_cross_entropy(output.logits(states), output.columns(target), self.eps, ignored=-1)
+        sizes = {"ntokens": sample["ntokens"], "nsentences": len(real)}
+        size = sizes["nsentences" if self.sentence_avg else "ntokens"]
+        return loss, size, {"loss": loss.detach(), "nll_loss": nll, "sample_size": size, **sizes}
+
     def compute_loss(self, model: Any, net_output: Any, sample: dict, reduce: bool = True) -> tuple[Tensor, Tensor]:
         start = self.ignore_prefix_size
         logits, target = net_output[0], model.get_targets(sample, net_output)

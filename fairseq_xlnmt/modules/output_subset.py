@@ -1,4 +1,4 @@
-"""A cheaper output layer for training on batches of one target language."""
+"""A cheaper output layer for training: a sampled softmax (Jean et al., 2015)."""
 
 import math
 
@@ -10,18 +10,20 @@ from torch import Tensor
 class OutputSubset:
     """A softmax over the `own` pieces (a mask of the vocabulary), and a sample that stands for all the others.
 
-    Other languages' pieces hold little probability, so a few, weighted up to their number, estimate it well.
+    The others hold little probability, so a few, weighted up to their number, estimate it well.
     They are still pushed down, which lets decoding use the whole vocabulary. `num_samples` 0 keeps every piece.
     """
 
-    def __init__(self, weight: Tensor, own: Tensor, num_samples: int) -> None:
-        self.weight, self.bias = weight, None
+    def __init__(self, weight: Tensor, own: Tensor, num_samples: int, bias: Tensor | None = None) -> None:
+        self.weight, self.bias = weight, bias
         self.ids = torch.arange(len(weight), device=weight.device)
         kept, others = self.ids[own], self.ids[~own]
         if 0 < num_samples < len(others):
             self.ids = torch.cat([kept, others[torch.randperm(len(others), device=weight.device)[:num_samples]]])
             self.weight, self.bias = F.embedding(self.ids, weight), weight.new_zeros(len(self.ids))
             self.bias[len(kept) :] = math.log(len(others) / num_samples)
+            if bias is not None:
+                self.bias = self.bias + bias[self.ids]
         self._columns = self.ids.new_zeros(len(weight))
         self._columns[self.ids] = torch.arange(len(self.ids), device=weight.device)
 

@@ -14,6 +14,7 @@ from fairseq_xlnmt.criterions.smoothed_cross_entropy import smoothed_cross_entro
 from fairseq_xlnmt.data.state_cache import StateCache
 from fairseq_xlnmt.modules.attention import LeanAttention, use_lean_layers
 from fairseq_xlnmt.modules.dropout import dropout
+from fairseq_xlnmt.modules.output_subset import OutputSubset
 from fairseq_xlnmt.optim.fused_adam import FusedAdam
 
 
@@ -60,6 +61,35 @@ def test_loss_and_gradient_equal_stock(dtype, tolerance):
     (2 * ours[0]).backward()
     (2 * theirs[0]).backward()
     assert torch.allclose(logits.grad.float(), exact.grad, atol=tolerance)
+
+
+def logged_losses(data, *flags, training=True):
+    """Of one untrained model on one batch, whose targets have padding."""
+    torch.manual_seed(1)
+    line = [data, *tiny_sizes(16, 1), "--dropout", 0, "--criterion", "smoothed_cross_entropy", *flags]
+    args = options.parse_args_and_arch(options.get_training_parser(), list(map(str, line)))
+    task = tasks.setup_task(args)
+    task.load_dataset("valid")
+    sample = task.dataset("valid").collater([task.dataset("valid")[index] for index in range(8)])
+    assert sample["ntokens"] < sample["target"].numel()
+    _, size, log = task.build_criterion(args)(task.build_model(args).train(training), sample)
+    return [float(log["loss"]) / size, float(log["nll_loss"]) / size]
+
+
+def test_the_sampled_softmax_estimates_the_whole_one_and_validation_does_not_sample(plain_data):
+    model = [plain_data, "--arch", "transformer", "--label-smoothing", 0.1]
+    whole, sampled = logged_losses(*model), logged_losses(*model, "--sampled-words", 40)
+    assert logged_losses(*model, "--sampled-words", 10_000) == pytest.approx(whole)
+    assert sampled[1] != pytest.approx(whole[1])
+    assert sampled[1] == pytest.approx(whole[1], rel=0.05)
+    assert logged_losses(*model, "--sampled-words", 40, training=False) == pytest.approx(whole)
+
+
+def test_the_sampled_softmax_keeps_the_bias_of_each_word():
+    torch.manual_seed(1)
+    weight, bias, states = torch.randn(50, 4), torch.randn(50), torch.randn(3, 4)
+    subset, words = OutputSubset(weight, torch.arange(50) % 7 == 3, 5, bias), torch.tensor([3, 24, 45])
+    assert torch.allclose(subset.logits(states)[:, subset.columns(words)], (states @ weight.T + bias)[:, words])
 
 
 @pytest.mark.parametrize("p", [0.001, 0.1, 0.3, 0.5])
