@@ -23,7 +23,7 @@ tables = {
     "server": [runs[0] / "model", data.text_paths("test", data.directions[0])[0]],
     "prepare": [],
     "scoring": [],
-    "translate_scaling": [],
+    "limits": [],
 }
 for name, arguments in tables.items():
     print(f"\n## {name}\n", flush=True)
