@@ -71,8 +71,10 @@ def main() -> None:
     data = DataFolder.open(parser.parse_args().data)
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
-        step = step_speeds(prepare_again(data, scratch / "joint"), scratch, 32, [])
-        sample = prepare_again(data, scratch / "sample", "--vocabulary-from", data.path, "--max-pairs", 2000)
+        print("Timing steps...", file=sys.stderr)
+        step = step_speeds(prepare_again(data, scratch / "joint"), scratch, 16, [])
+        print("Timing frozen epochs...", file=sys.stderr)
+        sample = prepare_again(data, scratch / "sample", "--vocabulary-from", data.path, "--max-pairs", 600)
         cached, recomputed = (frozen_epoch_speed(sample, scratch, cache_gb) for cache_gb in (16, 0))
     rows = [
         ["A step of the `transformer` preset", "stock fairseq", *step, step[0] / step[1]],

@@ -16,7 +16,7 @@ from typing import Any
 import fairseq_xlnmt
 from fairseq_xlnmt import Translator
 from fairseq_xlnmt.corpus.data_folder import DataFolder
-from fairseq_xlnmt.runtime.model_folder import ModelFolder
+from fairseq_xlnmt.runtime.model_folder import ALIGNMENT_DICTIONARY, ModelFolder
 from fairseq_xlnmt.runtime.search_options import SearchOptions
 from fairseq_xlnmt.text.translation import Hypothesis, translate_lines
 from fairseq_xlnmt.workflows.binarize import write_data_folder
@@ -59,6 +59,8 @@ class Run:
     def fairseq_flags(self, beam: int) -> list[str]:
         source, target = self.direction
         flags = ["--path", self.path / "checkpoint_best.pt", "-s", source, "-t", target, "--beam", beam, "--cpu"]
+        if (dictionary := self.folder.path / ALIGNMENT_DICTIONARY).exists():  # or it would learn one on its own clock
+            flags += ["--replace-unk", dictionary]
         return ["--user-dir", fairseq_xlnmt.__name__, *map(str, flags)]
 
 
