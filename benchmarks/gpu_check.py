@@ -88,8 +88,11 @@ def main() -> None:
 
         write_corpus(scratch, 50_000)
         prepare([("zh", "ms")], [scratch / "train"], scratch / "large")
-        ours, stock = step_speeds(scratch / "large", scratch, max(4, args.updates // 2), [])
-        print(f"\nTraining: {ours:.0f} target tokens a second, {ours / stock:.2f} times stock fairseq's {stock:.0f}")
+        stock, *ours = step_speeds(scratch / "large", scratch, max(4, args.updates // 2), [])
+        for optimiser, speed in zip(("SOAP", "Adam"), ours, strict=True):
+            print(
+                f"Training with {optimiser}: {speed:.0f} target tokens a second, {speed / stock:.2f} times stock fairseq"
+            )
     if any(row[-1] != "ok" for row in rows):
         sys.exit("Some checks failed.")
 

@@ -1,6 +1,6 @@
 """`xlnmt prepare` beside SentencePiece followed by `fairseq-preprocess`: time and peak memory on one corpus.
 
-Both learn one BPE vocabulary of the same size and binarise the same pairs, with the same cores.
+Both learn one BPE vocabulary of the same size from equally many lines, and binarise the same pairs on the same cores.
 Only ours also cleans the pairs and masks their placeholders.
 """
 
@@ -13,6 +13,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+
+from fairseq_xlnmt.text.learning import SAMPLE_LINES
 
 BIN = Path(sys.executable).parent
 VOCABULARY = 8000
@@ -80,7 +82,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pairs", type=int, nargs="+", default=[100_000], help="corpus sizes, such as 1000000")
     parser.add_argument("--threads", type=int, default=os.cpu_count(), help="for the peers' --workers and threads")
-    parser.add_argument("--peer-sample", type=int, default=0, help="let SentencePiece learn from this many lines only")
+    parser.add_argument(
+        "--peer-sample", type=int, default=SAMPLE_LINES, help="lines that SentencePiece learns from; 0 for all"
+    )
     parser.add_argument("--no-peer", action="store_true", help="measure only how ours grows")
     args = parser.parse_args()
 

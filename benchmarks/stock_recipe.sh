@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # The stock recipe that we compare with: SentencePiece, fairseq-preprocess and a plain Transformer, without the plugin.
-# usage: stock_recipe.sh CORPUS SRC TGT OUT      CORPUS holds {train,valid,test}.{SRC,TGT}
+# usage: stock_recipe.sh CORPUS SRC TGT OUT [fairseq-train flag...]      CORPUS holds {train,valid,test}.{SRC,TGT}
 set -euo pipefail
 corpus=$1 src=$2 tgt=$3 out=$4
 mkdir -p "$out"
@@ -29,4 +29,4 @@ fairseq-train "$out/data" -a transformer --encoder-layers 3 --decoder-layers 3 -
   --share-all-embeddings --dropout 0.2 --optimizer adam --adam-betas '(0.9,0.98)' --lr 2e-3 \
   --lr-scheduler inverse_sqrt --warmup-updates 400 --criterion label_smoothed_cross_entropy \
   --label-smoothing 0.1 --max-tokens 2048 --max-epoch 12 --num-workers 0 --cpu \
-  --save-dir "$out" --no-epoch-checkpoints --log-format json
+  --save-dir "$out" --no-epoch-checkpoints --log-format json "${@:5}"

@@ -9,8 +9,10 @@ import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 from statistics import harmonic_mean
+from typing import Any
 
 from tabulate import tabulate
 
@@ -28,15 +30,19 @@ STOCK = {
 }
 
 
-def output_of(command: list[object]) -> str:
+def output_of(command: Sequence[object]) -> str:
     done = subprocess.run([BIN / str(command[0]), *map(str, command[1:])], capture_output=True, text=True)
     if done.returncode:
         sys.exit(done.stdout[-2000:] + done.stderr[-2000:])
     return done.stdout
 
 
+def logged(command: Sequence[object], tag: str) -> list[dict[str, Any]]:
+    return list(map(json.loads, re.findall(rf"\| {tag} \| (.*)", output_of(command))))
+
+
 def logged_speeds(command: list[str], tag: str, key: str) -> list[float]:
-    return [float(json.loads(line)[key]) for line in re.findall(rf"\| {tag} \| (.*)", output_of([*command]))]
+    return [float(row[key]) for row in logged(command, tag)]
 
 
 def prepare_again(data: DataFolder, out: Path, *flags: object) -> Path:
@@ -46,18 +52,16 @@ def prepare_again(data: DataFolder, out: Path, *flags: object) -> Path:
     return out
 
 
-def step_speeds(data: Path, scratch: Path, updates: int, flags: list[str]) -> tuple[float, float]:
-    """Ours and stock fairseq's, for the `transformer` preset's model on the same batches."""
+def step_speeds(data: Path, scratch: Path, updates: int, flags: list[str]) -> list[float]:
+    """Stock fairseq's, the `transformer` preset's, and the preset's with Adam, on the same model and batches."""
     length = ["--max-update", str(updates), "--log-interval", str(updates // 4)]
     ours = training_command(data, "transformer", scratch / "run", [*QUIET, *length, *flags])
+    ours.remove("--tight-batches")
     stock_flags = presets.group(ours[2:]) | STOCK
-    del stock_flags["--user-dir"]
+    del stock_flags["--user-dir"], stock_flags["--sampled-words"]
+    commands = [*ours[:2], *presets.flatten(stock_flags)], ours, [*ours, "--optimizer", "fused_adam"]
     # The first quarter is left out: it includes warming up.
-    first, second = (
-        harmonic_mean(logged_speeds(command, "train_inner", "wps")[1:])
-        for command in (ours, [*ours[:2], *presets.flatten(stock_flags)])
-    )
-    return first, second
+    return [harmonic_mean(logged_speeds(command, "train_inner", "wps")[1:]) for command in commands]
 
 
 def frozen_epoch_speed(data: Path, scratch: Path, cache_gb: int) -> float:
@@ -72,12 +76,13 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         print("Timing steps...", file=sys.stderr)
-        step = step_speeds(prepare_again(data, scratch / "joint"), scratch, 16, [])
+        stock, soap, adam = step_speeds(prepare_again(data, scratch / "joint"), scratch, 40, [])
         print("Timing frozen epochs...", file=sys.stderr)
         sample = prepare_again(data, scratch / "sample", "--vocabulary-from", data.path, "--max-pairs", 600)
         cached, recomputed = (frozen_epoch_speed(sample, scratch, cache_gb) for cache_gb in (16, 0))
     rows = [
-        ["A step of the `transformer` preset", "stock fairseq", *step, step[0] / step[1]],
+        ["A step of the `transformer` preset", "stock fairseq", soap, stock, soap / stock],
+        ["The same with Adam", "stock fairseq", adam, stock, adam / stock],
         ["A frozen epoch after the first", "recomputing the encoder", cached, recomputed, cached / recomputed],
     ]
     print(tabulate(rows, ["", "against", "ours", "theirs", "ratio"], "pipe", floatfmt=("", "", ".0f", ".0f", ".2f")))

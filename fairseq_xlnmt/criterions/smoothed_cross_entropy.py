@@ -62,18 +62,18 @@ class SmoothedCrossEntropyConfig(LabelSmoothedCrossEntropyCriterionConfig):
 class SmoothedCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
     def __init__(self, task: Any, cfg: SmoothedCrossEntropyConfig) -> None:
         super().__init__(task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy)
-        if cfg.sampled_words < 0 or (cfg.sampled_words and (cfg.ignore_prefix_size or cfg.report_accuracy)):
-            raise UserError("--sampled-words must be 0 or more, and 0 with --ignore-prefix-size or --report-accuracy")
-        self.sampled_words = cfg.sampled_words
+        if cfg.sampled_words < 0:
+            raise UserError(f"--sampled-words must be 0 or more, not {cfg.sampled_words}")
+        # fairseq applies these two options to the whole softmax.
+        self.sampled_words = 0 if cfg.ignore_prefix_size or cfg.report_accuracy else cfg.sampled_words
         ranks = torch.tensor(task.target_dictionary.count).argsort(descending=True, stable=True).argsort()
         self.common = ranks < cfg.sampled_words
 
     def forward(self, model: Any, sample: dict, reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
-        if not (self.sampled_words and model.training):
+        layer: Any = getattr(model.decoder, "output_projection", None)
+        is_plain = isinstance(layer, nn.Linear) and isinstance(layer.weight, nn.Parameter)
+        if not (self.sampled_words and model.training and is_plain):
             return super().forward(model, sample, reduce)
-        layer = getattr(model.decoder, "output_projection", None)
-        if not (isinstance(layer, nn.Linear) and isinstance(layer.weight, nn.Parameter)):
-            raise UserError("this model has no plain output layer to sample from; give --sampled-words 0")
         real = sample["target"].ne(self.padding_idx)
         states, target = model(**sample["net_input"], features_only=True)[0][real], sample["target"][real]
         own = self.common.to(target.device).index_fill(0, target, True)

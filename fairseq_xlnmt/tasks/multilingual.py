@@ -126,7 +126,7 @@ class MultilingualTask(TextTranslationTask):
             return
         trainer = getattr(self, "trainer", None)
         is_training = trainer is not None and split == trainer.cfg.dataset.train_subset
-        datasets = [self._load_direction(split, direction) for direction in self.directions]
+        datasets = [self.batched(self._load_direction(split, direction)) for direction in self.directions]
         kind = SampledMultilingualDataset if is_training else MultilingualDataset
         self.datasets[split] = kind(datasets, list(map(self.tags, self.directions)))
 

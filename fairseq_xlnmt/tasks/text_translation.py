@@ -19,6 +19,7 @@ from torch import Tensor, nn
 
 from fairseq_xlnmt.corpus.data_folder import DataFolder, Direction, is_data_folder
 from fairseq_xlnmt.data.text_dictionary import TextDictionary, with_text
+from fairseq_xlnmt.data.tight_batches import TightlyBatchedPairs
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.modules.attention import use_lean_layers
 from fairseq_xlnmt.modules.length_limit import limit_by_own_length
@@ -48,6 +49,7 @@ class TextTranslationConfig(TranslationConfig):
     precision: PRECISIONS = field(
         default="auto", metadata={"help": "of training's matrix products; auto takes bfloat16 where it is native"}
     )
+    tight_batches: bool = field(default=False, metadata={"help": "batch pairs by the lengths of both sides"})
     default_beam: int = field(
         default=0, metadata={"help": "the beam that the model folder carries; 0 keeps the architecture's"}
     )
@@ -110,7 +112,13 @@ class TextTranslationTask(TranslationTask):
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
         super().load_dataset(split, epoch, combine, **kwargs)
+        self.datasets[split] = self.batched(self.datasets[split])
         self._split = split
+
+    def batched(self, pairs: LanguagePairDataset) -> LanguagePairDataset:
+        if self.cfg.tight_batches and pairs.tgt is not None:
+            pairs.__class__ = TightlyBatchedPairs
+        return pairs
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> nn.Module:
         weights = None

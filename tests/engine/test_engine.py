@@ -3,6 +3,7 @@
 import json
 import shutil
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -13,7 +14,7 @@ from support import ROOT, run
 
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.runtime.onnx_engine import OnnxEngine
-from fairseq_xlnmt.runtime.onnx_engine.export import NotExportable, export_engine
+from fairseq_xlnmt.runtime.onnx_engine.export import NotExportable, export_engine, helpers
 from fairseq_xlnmt.runtime.onnx_engine.export.quantize import quantize_columns
 from fairseq_xlnmt.runtime.onnx_engine.export.smoothing import smooth
 from fairseq_xlnmt.runtime.search_options import SearchOptions
@@ -111,6 +112,34 @@ def test_a_pretrained_encoder_exported_with_its_data_stays_close_to_float32(work
         assert np.linalg.norm(found[name] - array) <= 0.1 * np.linalg.norm(array)
 
 
+def test_a_large_embedding_table_is_mapped_from_its_own_file(workshop, tmp_path, monkeypatch):
+    arguments = workshop.sources("bert"), DIRECTION, SearchOptions(2, max_len_a=0)
+    expected = workshop.engine("bert", "int8").search(*arguments)
+    monkeypatch.setattr(helpers, "SMALLEST_MAPPED_TABLE", 1)
+    export_engine(*workshop.model("bert"), tmp_path)
+    assert OnnxEngine(tmp_path).search(*arguments) == expected
+    (tmp_path / "table.npy").write_text("not a table")
+    with pytest.raises(UserError, match=r"table\.npy cannot be loaded"):
+        OnnxEngine(tmp_path)
+
+
+def test_one_sentence_is_searched_mostly_inside_the_loop(workshop, folder):
+    engine, steps = OnnxEngine(folder), []
+    run_step = engine.decoder.session.run
+    engine.decoder.session = SimpleNamespace(run=lambda *arguments: steps.append(1) or run_step(*arguments))
+
+    def count_steps():
+        steps.clear()
+        return [
+            engine.search([source], DIRECTION, SearchOptions(2)) for source in workshop.sources("transformer")
+        ], len(steps)
+
+    found, with_loop = count_steps()
+    engine.beam_loop = None
+    expected, without = count_steps()
+    assert found == expected and with_loop < without / 2
+
+
 def test_weights_cannot_overflow_a_processor_without_vnni():
     weight = np.random.default_rng(1).normal(size=(65, 300)).astype(np.float32)
     weight[:, 0], weight[:, 1] = 1, 0
@@ -139,7 +168,7 @@ def test_a_graph_cannot_read_weights_from_outside_its_folder(folder, monkeypatch
 @pytest.mark.parametrize(
     ("file", "content", "message"),
     [
-        ("engine.json", json.dumps({"format_version": 2}), "later release"),
+        ("engine.json", json.dumps({"format_version": 3}), "later release"),
         ("engine.json", json.dumps({"format_version": 1}), "damaged"),
         ("decoder.onnx", "not a graph", "cannot be loaded"),
     ],

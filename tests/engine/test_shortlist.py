@@ -61,7 +61,10 @@ def folders(request, workshop, data, tmp_path_factory):
 
 def test_a_token_calls_for_its_translation_its_spelling_and_little_else(data):
     source, target = (Pipeline.load(data / "pipeline").codec(language) for language in DIRECTION)
-    source_symbols, target_symbols = [*source.symbols, "▁Köln"], [*target.symbols, *BYTES, "▁K", "öl", "Köln", "▁Kiel"]
+    source_symbols, target_symbols = (
+        [*source.symbols, "▁Köln", BYTES[200]],
+        [*target.symbols, *BYTES, "▁K", "öl", "Köln", "▁Kiel"],
+    )
     tables = learn_shortlist(data, [DIRECTION], source_symbols, target_symbols)
 
     def allowed(symbol):
@@ -71,7 +74,8 @@ def test_a_token_calls_for_its_translation_its_spelling_and_little_else(data):
     for symbol in source.symbols[len(RESERVED) :: 20]:
         assert symbol.upper() in allowed(symbol)
         assert len(allowed(symbol)) < len(target_symbols) / 2
-    assert allowed("▁Köln") >= {*RESERVED, *BYTES, "▁K", "öl", "Köln"}
+    assert allowed("▁Köln") >= {*RESERVED, "▁K", "öl", "Köln"}
+    assert BYTES[200] in allowed(BYTES[200])
     assert "▁Kiel" not in allowed("▁Köln")
 
 

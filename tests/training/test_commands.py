@@ -192,6 +192,11 @@ def test_fairseq_accepts_every_preset(plain_data, tmp_path, preset):
     assert args.max_update > 0 or args.max_epoch > 0
 
 
+def test_another_criterion_drops_the_presets_sampled_softmax(plain_data, tmp_path):
+    assert "--sampled-words" in training_command(plain_data, "transformer", tmp_path)
+    assert "--sampled-words" not in training_command(plain_data, "transformer", tmp_path, ["--criterion=cross_entropy"])
+
+
 def test_presets_scale_with_the_corpus_and_yield_to_the_user():
     def fitted(pairs, *flags):
         size = presets.CorpusSize(pairs, tokens=12 * pairs, longest=90)

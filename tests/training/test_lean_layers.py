@@ -3,15 +3,18 @@
 import copy
 from argparse import Namespace
 
+import numpy as np
 import pytest
 import torch
 from fairseq import options, tasks
 from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_loss
+from fairseq.data import LanguagePairDataset
 from fairseq.optim.adam import Adam
 from support import tiny_sizes
 
 from fairseq_xlnmt.criterions.smoothed_cross_entropy import smoothed_cross_entropy
 from fairseq_xlnmt.data.state_cache import StateCache
+from fairseq_xlnmt.data.tight_batches import TightlyBatchedPairs
 from fairseq_xlnmt.modules.attention import LeanAttention, use_lean_layers
 from fairseq_xlnmt.modules.dropout import dropout
 from fairseq_xlnmt.modules.output_subset import OutputSubset
@@ -132,3 +135,17 @@ def test_state_cache_computes_once_within_its_bound_and_the_same_beyond_it(tmp_p
         assert torch.equal(cache(tokens, compute), (tokens.unsqueeze(-1) / torch.arange(1, 9)).bfloat16())
     assert calls == [first.tolist(), second.tolist(), second.tolist()]
     assert list(tmp_path.iterdir()) == []
+
+
+def test_tight_batches_hold_the_same_pairs_with_less_padding(stock_model):
+    generator = np.random.default_rng(1)
+    source = generator.integers(2, 30, 3000)
+    target = (source * generator.uniform(0.6, 1.4, 3000)).astype(int) + 1
+
+    def padding(kind):
+        pairs = kind(source, source, stock_model.encoder.dictionary, target, target)
+        batches = pairs.batch_by_size(pairs.ordered_indices(), max_tokens=1024)
+        assert sorted(np.concatenate(batches)) == list(range(3000))
+        return sum((side[batch].max() - side[batch]).sum() for batch in batches for side in (source, target))
+
+    assert padding(TightlyBatchedPairs) < 0.7 * padding(LanguagePairDataset)

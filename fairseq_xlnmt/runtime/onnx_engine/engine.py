@@ -31,6 +31,8 @@ if TYPE_CHECKING:
 # A batch's hypotheses times their source's tokens. It bounds memory, and larger batches fall out of the cache.
 STEPWISE_BATCH_TOKENS = 4096
 ONE_PASS_BATCH_TOKENS = 128
+# Among fewer sentences, one more batch costs more than a narrower output layer saves.
+FEWEST_TO_SEPARATE = 32
 # Only an encoder as large as a pretrained one gains from several threads within one product.
 LARGE_ENCODER_BYTES = 40_000_000
 
@@ -44,10 +46,13 @@ class OnnxEngine:
         self.stepwise = self.manifest.search == "stepwise"
         large = (folder / layout.ENCODER).stat().st_size > LARGE_ENCODER_BYTES
         self.encoder = Graph(folder / layout.ENCODER, self.threads if large else 1)
+        self.table = {"table": _map_table(folder / layout.TABLE)} if "table" in self.encoder.inputs else {}
         self.decoder = Graph(folder / layout.DECODER)
         if self.stepwise:
             self.reorder = Graph(folder / layout.REORDER)
-        self.greedy = Graph(folder / layout.GREEDY) if (folder / layout.GREEDY).exists() else None
+        self.greedy, self.beam_loop = (
+            Graph(folder / name, arena=False) if (folder / name).exists() else None for name in layout.LOOPS
+        )
         self.shortlist = Shortlist(folder) if self.manifest.shortlist else None
 
     def search(
@@ -80,15 +85,13 @@ class OnnxEngine:
 
     def _batches(self, sources: list[list[int]], target: str, options: SearchOptions) -> Iterator[list[int]]:
         """Indices of sentences of one width, the longest first, in enough batches to keep every thread busy."""
-        # An unfamiliar sentence widens the output layer for its whole batch, so these stay together.
-        kinds = [
-            (self._width(source), not self.shortlist or self.shortlist.is_familiar(source, target))
-            for source in sources
-        ]
+        # An unfamiliar sentence widens the output layer for its whole batch, so these have batches of their own.
+        lists = self.shortlist if len(sources) >= FEWEST_TO_SEPARATE else None
+        kinds = [(self._width(source), not lists or lists.is_familiar(source, target)) for source in sources]
         order = sorted(range(len(sources)), key=lambda index: (kinds[index], len(sources[index])), reverse=True)
         budget = STEPWISE_BATCH_TOKENS if self.stepwise else ONE_PASS_BATCH_TOKENS
         rows = 1 if self.manifest.search == "ctc" else options.beam
-        for width, members in groupby(order, key=lambda index: kinds[index][0]):
+        for (width, _), members in groupby(order, key=kinds.__getitem__):
             group = list(members)
             most = min(options.batch_size, budget // (width * rows) or 1, math.ceil(len(sources) / self.threads))
             size = math.ceil(len(group) / math.ceil(len(group) / most))
@@ -102,7 +105,7 @@ class OnnxEngine:
             feed = {"tokens": tokens, "padding": np.array(self._width(sources[0]) - length - 1)}
             if languages := self.manifest.languages:
                 feed["src_lang"], feed["tgt_lang"] = (np.full(len(tokens), languages.index(tag)) for tag in direction)
-            parts.append(self.encoder(feed))
+            parts.append(self.encoder(feed | self.table))
         if len(parts) == 1:
             return parts[0]
         return {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
@@ -120,7 +123,8 @@ class OnnxEngine:
             return [[best]]
         if self.stepwise:
             columns = len(arrays["output_words"]) if self.shortlist else self.manifest.vocabulary_size
-            stepper = Stepper(self.decoder, self.reorder, arrays, min(options.beam + SPARE_CANDIDATES, columns))
+            candidates = min(options.beam + SPARE_CANDIDATES, columns)
+            stepper = Stepper(self.decoder, self.reorder, self.beam_loop, arrays, candidates)
             if options.beam == 1:
                 return greedy_search(stepper, limits, lengths, options.lenpen)
             found = beam_search(stepper, limits, lengths, options.lenpen, options.beam)
@@ -128,6 +132,13 @@ class OnnxEngine:
             search = ctc_search if self.manifest.search == "ctc" else length_search
             found = search(self.decoder, arrays, limits * (lengths > 0), options.beam)
         return [hypotheses[: options.nbest] for hypotheses in found]
+
+
+def _map_table(path: Path) -> np.ndarray:
+    try:
+        return np.lib.format.open_memmap(path, mode="r")
+    except (OSError, ValueError) as error:
+        raise UserError(f"{path} cannot be loaded ({error}); {layout.REPAIR}") from error
 
 
 def _cores() -> int:

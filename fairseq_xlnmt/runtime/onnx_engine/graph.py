@@ -17,11 +17,12 @@ import onnxruntime
 Arrays = dict[str, np.ndarray]
 
 
-def open_session(model: Path | bytes, threads: int = 1) -> onnxruntime.InferenceSession:
+def open_session(model: Path | bytes, threads: int = 1, arena: bool = True) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     options.enable_mem_pattern = False  # it would keep a plan for every shape that it meets
+    options.enable_cpu_mem_arena = arena  # for small tensors, the system's allocator is quicker
     options.log_severity_level = 4  # failures arrive as exceptions
     return onnxruntime.InferenceSession(
         model,
@@ -33,9 +34,9 @@ def open_session(model: Path | bytes, threads: int = 1) -> onnxruntime.Inference
 
 
 class Graph:
-    def __init__(self, path: Path, threads: int = 1) -> None:
+    def __init__(self, path: Path, threads: int = 1, arena: bool = True) -> None:
         try:
-            self.session = open_session(path, threads)
+            self.session = open_session(path, threads, arena)
         except Exception as error:  # ONNX Runtime's exceptions have no base class of their own
             raise UserError(f"{path} cannot be loaded ({' '.join(str(error).split())[:200]}); {REPAIR}") from error
         self.inputs = [tensor.name for tensor in self.session.get_inputs()]

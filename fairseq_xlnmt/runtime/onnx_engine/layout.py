@@ -7,11 +7,12 @@ from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.files import read_json, write_json
 
 FOLDER = "engine"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "engine.json"
 ENCODER = "encoder.onnx"
+TABLE = "table.npy"  # a large embedding table, which the encoder takes as its input "table"
 DECODER = "decoder.onnx"
-GREEDY = "greedy.onnx"  # a small decoder once more, inside a loop
+GREEDY, BEAM = LOOPS = "greedy.onnx", "beam.onnx"  # a small decoder again, inside each kind of loop
 REORDER = "reorder.onnx"  # picks rows of the decoder's state
 COLUMNS = "columns.onnx"  # picks a shortlist's part of the output layer
 SHORTLIST = "shortlist.safetensors"
@@ -21,7 +22,7 @@ SHARED = "shared."  # constant, with one row for each sentence, which all its hy
 MEMORY = "memory."  # constant, with one row for each hypothesis
 STATE = "state."  # one row for each hypothesis; a step returns its next value as NEXT + name
 NEXT = "next."
-FIRST = "first."  # the greedy loop takes the state as FIRST + name
+FIRST, LAST = "first.", "last."  # a loop takes the state as FIRST + name, and returns it as LAST + name
 
 REPAIR = "export the model again, or translate with the fairseq engine"
 

@@ -9,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from fairseq_xlnmt.runtime.onnx_engine.graph import Arrays, Graph
-from fairseq_xlnmt.runtime.onnx_engine.layout import FIRST, STATE
+from fairseq_xlnmt.runtime.onnx_engine.layout import FIRST, NEXT, STATE
 from fairseq_xlnmt.runtime.onnx_engine.stepper import Stepper
 from fairseq_xlnmt.text.codec import EOS, PAD
 from fairseq_xlnmt.text.translation import Hypothesis
@@ -41,7 +41,7 @@ def greedy_search(
     scores, aligned = np.empty(ids.shape, dtype=np.float32), np.empty_like(ids)
     tokens, first_limit = np.full(len(limits), EOS), int(limits.min())
     for step in count():
-        best, words, eos_scores, attention, *_ = stepper.step(tokens)
+        best, words, eos_scores, attention, *_ = stepper.step(tokens, best_only=step > 0)
         tokens = ids[:, step] = words[:, 0]
         scores[:, step] = best[:, 0]
         if stepper.aligns:
@@ -72,12 +72,12 @@ def beam_search(
     """Each sentence's finished hypotheses, best first. It ends once it has `beam` of them."""
     results: list[list[Hypothesis]] = [[] for _ in limits]
     alive = np.arange(len(limits))
-    tokens, totals = np.full(len(limits), EOS), np.zeros(len(limits), dtype=np.float32)  # one for each row
+    totals = np.zeros(len(limits), dtype=np.float32)  # one for each row
     ids = aligned = np.empty((len(limits), 0), dtype=np.int64)  # (rows, step)
     first_limit = int(limits.min())
-    for step in count():
-        scores, words, eos_scores, attention, *_ = stepper.step(tokens)
-        candidates = words.shape[1]
+    scores, words, eos_scores, attention, *_ = stepper.step(np.full(len(limits), EOS))
+    while True:
+        step, candidates = ids.shape[1], words.shape[1]
         if stepper.aligns:
             aligned = np.column_stack([aligned, _align(attention, source_lengths[alive].repeat(stepper.per_sentence))])
         scores[_forbidden(words, step)] = -np.inf
@@ -107,12 +107,33 @@ def beam_search(
                 first_limit = int(limits[alive].min())
 
         parents = best // candidates
-        stepper.continue_from(parents)
         rows, tokens, totals = parents.ravel(), words[best.ravel()], scores[best.ravel()]
         ids = np.concatenate([ids[rows], tokens[:, None]], axis=1)
         if stepper.aligns:
             aligned = aligned[rows]
+        # Once a hypothesis has ended the others soon do, and entering the loop costs more than one step gains.
+        if stepper.loop and len(alive) == 1 and len(rows) == beam and not results[alive[0]]:
+            ahead = stepper.run_ahead(rows, tokens, totals, first_limit - step)
+            scores, words, eos_scores = (ahead[f"all.{name}"][-1] for name in ("scores", "words", "eos_scores"))
+            rows, tokens, sums = (ahead[f"all.{NEXT}{name}"][:-1] for name in ("rows", "tokens", "totals"))
+            totals, lineage = sums[-1] if len(sums) else totals, _lineage(rows)
+            ids = np.hstack([ids[lineage[0]], np.take_along_axis(tokens, lineage[1:], axis=1).T])
+            if stepper.aligns:
+                attention = ahead["all.attention"][-1]
+                looked_at = _align(ahead["all.attention"][:-1], source_lengths[alive])
+                aligned = np.hstack([aligned[lineage[0]], np.take_along_axis(looked_at, lineage[:-1], axis=1).T])
+        else:
+            stepper.continue_from(parents)
+            scores, words, eos_scores, attention, *_ = stepper.step(tokens)
     return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in results]
+
+
+def _lineage(parents: np.ndarray) -> np.ndarray:
+    """From the rows that each step continued (steps, beam), those that led to the last ones (1 + steps, beam)."""
+    rows = [np.arange(parents.shape[1])]
+    for continued in parents[::-1]:
+        rows.append(continued[rows[-1]])
+    return np.array(rows[::-1])
 
 
 def _forbidden(words: np.ndarray, step: int) -> np.ndarray:
@@ -127,4 +148,4 @@ def _best(scores: np.ndarray, sentences: int, beam: int) -> np.ndarray:
 
 def _align(attention: np.ndarray, source_lengths: np.ndarray) -> np.ndarray:
     """The source token, other than EOS, to which each row attends most."""
-    return np.where(np.arange(attention.shape[1]) < source_lengths[:, None], attention, -1).argmax(axis=1)
+    return np.where(np.arange(attention.shape[-1]) < source_lengths[:, None], attention, -1).argmax(axis=-1)

@@ -15,9 +15,9 @@ from fairseq_xlnmt.modules.one_pass_generator import is_one_pass
 from fairseq_xlnmt.modules.stepwise import StepwiseDecoder
 from fairseq_xlnmt.runtime.onnx_engine import layout
 from fairseq_xlnmt.runtime.onnx_engine.export.calibrate import calibrate
-from fairseq_xlnmt.runtime.onnx_engine.export.greedy_loop import write_greedy_loop
-from fairseq_xlnmt.runtime.onnx_engine.export.helpers import write_columns_graph, write_reorder_graph
+from fairseq_xlnmt.runtime.onnx_engine.export.helpers import move_table_out, write_columns_graph, write_reorder_graph
 from fairseq_xlnmt.runtime.onnx_engine.export.layers import Tensors, swap_layers
+from fairseq_xlnmt.runtime.onnx_engine.export.loops import write_loops
 from fairseq_xlnmt.runtime.onnx_engine.export.passes import OnePassPasses, StepwisePasses
 from fairseq_xlnmt.runtime.onnx_engine.export.quantize import quantize_columns
 from fairseq_xlnmt.runtime.onnx_engine.export.samples import sample_pairs
@@ -45,7 +45,8 @@ def export_engine(task: Any, model: Any, folder: Path, data: Path | None = None,
     if not isinstance(model.decoder, TransformerDecoderBase | StepwiseDecoder):
         raise NotExportable(f"the ONNX engine cannot run a {type(model.decoder).__name__}")
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / layout.GREEDY).unlink(missing_ok=True)  # the engine runs any that it finds
+    for optional in (*layout.LOOPS, layout.TABLE):
+        (folder / optional).unlink(missing_ok=True)  # the engine uses any that it finds
     try:
         with torch.no_grad():
             _Exporter(task, model, folder, precision).write(data if precision == "int8" else None)
@@ -81,7 +82,8 @@ class _Exporter:
         if data:
             calibrate(self.folder, data, self._directions())
         if self.search == "stepwise":
-            write_greedy_loop(self.folder)
+            write_loops(self.folder)
+        move_table_out(self.folder / layout.ENCODER, self.folder / layout.TABLE)
 
     def _smooth(self, data: Path) -> None:
         sources, _ = sample_pairs(data, self._directions()[0], SMOOTHING_SAMPLE_COST)

@@ -1,5 +1,6 @@
-"""The two graphs that only move numbers about, which ONNX Runtime does several times faster than NumPy."""
+"""The parts of the engine that only pick rows, which ONNX Runtime does several times faster than NumPy."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -7,6 +8,8 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from fairseq_xlnmt.runtime.onnx_engine.layout import NEXT
+
+SMALLEST_MAPPED_TABLE = 10_000_000  # numbers
 
 
 def write_reorder_graph(path: Path, state_names: list[str]) -> None:
@@ -26,6 +29,22 @@ def write_columns_graph(path: Path, weight: np.ndarray, scale: np.ndarray, bias:
     ]
     constants = {"all_weights": weight.T, "all_scales": scale, "all_biases": bias}
     _write(path, nodes, {"words": TensorProto.INT64}, ["output_weight", "output_scale", "bias"], constants)
+
+
+def move_table_out(encoder: Path, file: Path) -> None:
+    """Make a large embedding table an input. The engine maps its file, so rows that no text uses take no memory."""
+    model = onnx.load(encoder)
+    graph = model.graph
+    looked_up = {node.input[0] for node in graph.node if node.op_type == "Gather"}
+    tables = [tensor for tensor in graph.initializer if tensor.name in looked_up]
+    table = max(tables, key=lambda tensor: math.prod(tensor.dims))
+    if math.prod(table.dims) >= SMALLEST_MAPPED_TABLE:
+        np.save(file, numpy_helper.to_array(table))
+        graph.input.append(helper.make_tensor_value_info("table", table.data_type, table.dims))
+        for node in graph.node:
+            node.input[:] = ["table" if name == table.name else name for name in node.input]
+        graph.initializer.remove(table)
+        onnx.save(model, encoder)
 
 
 def _write(

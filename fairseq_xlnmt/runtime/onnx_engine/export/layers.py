@@ -40,7 +40,8 @@ class Positions(nn.Embedding):
         assert self.padding_idx is not None
         if incremental_state is None:
             return super().forward(utils.make_positions(tokens, self.padding_idx))
-        return super().forward(incremental_state["position"][None] + (self.padding_idx + 1))
+        # The slice is a constant of the graph, which leaves one operation in each step.
+        return self.weight[self.padding_idx + 1 :, None].index_select(0, incremental_state["position"])
 
 
 class Attention(nn.Module):

@@ -7,11 +7,11 @@ import numpy as np
 
 from fairseq_xlnmt.corpus.data_folder import Direction
 from fairseq_xlnmt.runtime.onnx_engine.export.samples import Sentences, sample_pairs, target_words
-from fairseq_xlnmt.text.codec import BYTES, RESERVED, WORD_START
+from fairseq_xlnmt.text.codec import RESERVED, WORD_START
 
 # Below this, scoring every word costs no more than choosing some.
 SMALLEST_VOCABULARY = 5000
-FREQUENT_WORDS = 1000  # allowed in every sentence
+FREQUENT_WORDS = 500  # allowed in every sentence
 LEAST_LIKELIHOOD = 0.003
 FAMILIAR_SHARE = 0.95  # of the training sentences
 ALIGNMENT_PASSES = 2  # more would make the lists of rare tokens too sure of themselves
@@ -24,7 +24,7 @@ def learn_shortlist(
     """The tables that `Shortlist` reads. A target language pools all the directions that lead to it."""
     size = len(target_symbols)
     copies = np.fromiter(_copies(source_symbols, target_symbols), dtype=np.int64)
-    special = np.isin(target_symbols, [*RESERVED, *BYTES])
+    special = np.isin(target_symbols, RESERVED)
     tables: dict[str, np.ndarray] = {}
     for language in sorted({target for _, target in directions}):
         leading = [direction for direction in directions if direction[1] == language]

@@ -1,0 +1,100 @@
+#!/usr/bin/env bash
+# The comparisons of Zhan et al., on your own corpus. README.md lists the tables and the variables.
+set -euo pipefail
+
+if [[ $# -lt 3 || $1 == -* ]]; then
+  echo "usage: $0 FOLDER --train CORPUS... --valid CORPUS --test CORPUS [other flags of xlnmt prepare]" >&2
+  exit 2
+fi
+out=$1
+shift
+corpus=("$@")
+: "${ENCODER:=hfl/chinese-xlnet-base}" "${LAYERS:=4}" "${SIZES:=5000 10000}" "${TRAIN_FLAGS:=}" "${PRETRAIN_FLAGS:=}"
+: "${TABLES:=systems ablations unfreezing sizes pretraining}"
+
+fail() { echo "$*" >&2; exit 1; }
+
+# A row is SYSTEM, or SYSTEM@DATA. Each table's first row is what the others are tested against.
+rows() {
+  case $1 in
+    systems) echo transformer rnnsearch convs2s untrained bert-fused full ;;
+    ablations) echo full no-aggregation no-parallel-attention neither ;;
+    unfreezing) echo low-then-low direct-low direct-high low-then-high high-then-low ;;
+    sizes) for size in $SIZES; do echo "transformer@plain-$size full@encoder-$size"; done; echo transformer full ;;
+    pretraining) echo untrained@own-xlnet full@own-xlnet ;;
+    *) fail "TABLES names '$1'; choose from systems, ablations, unfreezing, sizes, pretraining" ;;
+  esac
+}
+
+flags() {
+  local full="--preset xlnet-transformer --pretrained-layers $LAYERS"
+  # The paper's high rate is six times its low one, and holds for the encoder as for the rest.
+  local low=5e-4 high=3e-3 staged="$full --encoder-lr-multiplier 1 --frozen-updates {share:0.5}"
+  case $1 in
+    transformer | rnnsearch | convs2s) echo "--preset $1" ;;
+    untrained) echo "$full --untrained-encoder --frozen-updates 0 --encoder-lr-multiplier 0.25" ;;
+    bert-fused) echo "--preset bert-fused --pretrained-layers $LAYERS" ;;
+    full) echo "$full" ;;
+    no-aggregation) echo "$full --aggregation top" ;;
+    no-parallel-attention) echo "$full --cross-attention single" ;;
+    neither) echo "$full --aggregation top --cross-attention single" ;;
+    direct-low) echo "$staged --frozen-updates 0 --lr $low" ;;
+    direct-high) echo "$staged --frozen-updates 0 --lr $high" ;;
+    low-then-low) echo "$staged --lr $low --thawed-lr $low" ;;
+    low-then-high) echo "$staged --lr $low --thawed-lr $high" ;;
+    high-then-low) echo "$staged --lr $high --thawed-lr $low" ;;
+  esac
+}
+
+# Folders and outputs appear whole or not at all, so one that exists is finished.
+# shellcheck disable=SC2086  # the flags are meant to be split
+prepare() {
+  local options=()
+  [[ ! -d $out/data/$1 ]] || return 0
+  case $1 in
+    encoder*) options=(--encoder "$ENCODER") ;;
+    own-xlnet)
+      xlnmt pretrain "${MONOLINGUAL:-$out/data/plain/text/train.zh-ms.zh}" --out "$out/xlnet" --layers "$LAYERS" $PRETRAIN_FLAGS
+      options=(--encoder "$out/xlnet")
+      ;;
+  esac
+  [[ $1 != *-[0-9]* ]] || options+=(--max-pairs "${1##*-}")
+  xlnmt prepare --src zh --tgt ms "${corpus[@]}" ${options[@]+"${options[@]}"} --out "$out/data/$1"
+  cmp -s "$out/data/$1/text/test.zh-ms.ms" "$test_set.ms" ||
+    { rm -r "$out/data/$1"; fail "the data folders would have different test sets; give --valid and --test"; }
+}
+
+# shellcheck disable=SC2046,SC2086
+translate() {
+  local row=$1 system=${1%@*} data=encoder
+  [[ ! -f $out/outputs/$row ]] || return 0
+  [[ $(flags "$system") == *--pretrained-layers* ]] || data=plain
+  [[ $row != *@* ]] || data=${row#*@}
+  prepare "$data"
+  [[ -d $out/runs/$row/model ]] || xlnmt train "$out/data/$data" --out "$out/runs/$row" $(flags "$system") $TRAIN_FLAGS
+  xlnmt translate "$out/runs/$row/model" -i "$test_set.zh" -o "$out/outputs/$row"
+}
+
+for table in $TABLES; do rows "$table" > /dev/null; done
+
+# Rows made under different settings must not meet in one table.
+settings=$(printf 'prepare %s\n' "$*"
+  for name in ENCODER LAYERS TRAIN_FLAGS PRETRAIN_FLAGS MONOLINGUAL; do echo "$name=${!name:-}"; done)
+if [[ -f $out/settings && -n $(ls "$out/outputs") ]] && ! diff "$out/settings" - <<< "$settings" >&2; then
+  fail "$out was started with other settings (<); repeat those, or choose a new folder"
+fi
+mkdir -p "$out"/{data,runs,outputs,tables}
+echo "$settings" > "$out/settings"
+test_set=$out/data/plain/text/test.zh-ms
+prepare plain >&2
+
+for table in $TABLES; do
+  outputs=()
+  for row in $(rows "$table"); do
+    translate "$row" >&2
+    outputs+=("$row=$out/outputs/$row")
+  done
+  printf '\n## %s\n\n' "$table"
+  xlnmt compare "${outputs[@]}" --ref "$test_set.ms" --source "$test_set.zh" --lang ms --format markdown \
+    --html "$out/tables/$table.html" | tee "$out/tables/$table.md"
+done
