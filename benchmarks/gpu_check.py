@@ -90,9 +90,7 @@ def main() -> None:
         prepare([("zh", "ms")], [scratch / "train"], scratch / "large")
         stock, *ours = step_speeds(scratch / "large", scratch, max(4, args.updates // 2), [])
         for optimiser, speed in zip(("SOAP", "Adam"), ours, strict=True):
-            print(
-                f"Training with {optimiser}: {speed:.0f} target tokens a second, {speed / stock:.2f} times stock fairseq"
-            )
+            print(f"Training with {optimiser}: {speed:.0f} tokens a second, {speed / stock:.2f} times stock fairseq")
     if any(row[-1] != "ok" for row in rows):
         sys.exit("Some checks failed.")
 

@@ -18,7 +18,7 @@ from fairseq_xlnmt.modules.code_switch import Layout, code_switch
 from fairseq_xlnmt.modules.glancing import glance
 from fairseq_xlnmt.modules.one_pass_decoder import HIDDEN
 from fairseq_xlnmt.modules.one_pass_search import BLANK
-from fairseq_xlnmt.modules.output_subset import OutputSubset
+from fairseq_xlnmt.modules.output_subset import OutputSubset, commonest
 
 LN_2 = math.log(2)  # fairseq logs losses in bits
 # A piece belongs to every language that uses it at least this often, relative to the language that uses it most.
@@ -36,6 +36,10 @@ class GlancingConfig(FairseqDataclass):
     foreign_pieces: int = field(
         default=0,
         metadata={"help": "train the softmax on the target language's pieces and this many others; 0 for all of them"},
+    )
+    sampled_words: int = field(
+        default=0,
+        metadata={"help": "or else on the batch's pieces, the target language's N commonest and N others"},
     )
     csbt_weight: float = field(default=0.0, metadata={"help": "weight of code-switch back-translation; 0 for none"})
     csbt_start: float = field(default=0.5, metadata={"help": "share of the run that passes before it starts"})
@@ -59,7 +63,8 @@ class GlancingCriterion(FairseqCriterion):
         self.cfg = cfg
         counts = task.piece_counts()  # languages x vocabulary
         rates = counts / counts.sum(dim=1, keepdim=True).clamp(min=1)
-        self.used, self.belongs = counts > 0, (counts > 0) & (rates >= BELONGING * rates.amax(dim=0))
+        self.belongs = (counts > 0) & (rates >= BELONGING * rates.amax(dim=0))
+        self.unsampled = commonest(counts, cfg.sampled_words) if cfg.sampled_words else counts > 0
 
     def glance_ratio(self, num_updates: int) -> float:
         annealed = min(1.0, self.task.progress(num_updates) / self.cfg.glance_anneal)
@@ -100,8 +105,8 @@ class GlancingCriterion(FairseqCriterion):
         encoder_out = model(source, src_lang, tgt_lang)
         lengths = target.ne(model.pad).sum(dim=1) - 1
         labels = F.pad(target, (1, 0), value=BLANK if model.ctc else model.bos)
-        own = self.used[int(tgt_lang[0])].to(target.device).index_fill(0, labels.flatten(), True)
-        output = OutputSubset(weight, own, self.cfg.foreign_pieces if model.training else 0)
+        own = self.unsampled[int(tgt_lang[0])].to(target.device).index_fill(0, labels.flatten(), True)
+        output = OutputSubset(weight, own, (self.cfg.sampled_words or self.cfg.foreign_pieces) * model.training)
         log: dict[str, Any] = {}
 
         if model.ctc:
@@ -176,6 +181,7 @@ def _check(cfg: GlancingConfig, task: Any) -> None:
         ("glance_end", "from 0 to 1", 0 <= cfg.glance_end <= 1),
         ("glance_anneal", "above 0", cfg.glance_anneal > 0),
         ("foreign_pieces", "0 or more", cfg.foreign_pieces >= 0),
+        ("sampled_words", "0 or more", cfg.sampled_words >= 0),
         ("csbt_weight", "0 or more", cfg.csbt_weight >= 0),
         ("csbt_start", "from 0 to below 1", 0 <= cfg.csbt_start < 1),
         ("csbt_interval", "1 or more", cfg.csbt_interval >= 1),

@@ -12,7 +12,7 @@ from fairseq.criterions.label_smoothed_cross_entropy import (
 from torch import Tensor, nn
 
 from fairseq_xlnmt.errors import UserError
-from fairseq_xlnmt.modules.output_subset import OutputSubset
+from fairseq_xlnmt.modules.output_subset import OutputSubset, commonest
 
 
 class _SmoothedCrossEntropy(torch.autograd.Function):
@@ -66,8 +66,7 @@ class SmoothedCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
             raise UserError(f"--sampled-words must be 0 or more, not {cfg.sampled_words}")
         # fairseq applies these two options to the whole softmax.
         self.sampled_words = 0 if cfg.ignore_prefix_size or cfg.report_accuracy else cfg.sampled_words
-        ranks = torch.tensor(task.target_dictionary.count).argsort(descending=True, stable=True).argsort()
-        self.common = ranks < cfg.sampled_words
+        self.common = commonest(torch.tensor(task.target_dictionary.count), cfg.sampled_words)
 
     def forward(self, model: Any, sample: dict, reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
         layer: Any = getattr(model.decoder, "output_projection", None)

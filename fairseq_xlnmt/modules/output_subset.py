@@ -7,6 +7,11 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
+def commonest(counts: Tensor, number: int) -> Tensor:
+    """A mask of the `number` highest of `counts` (..., vocabulary)."""
+    return counts.argsort(descending=True, stable=True).argsort() < number
+
+
 class OutputSubset:
     """A softmax over the `own` pieces (a mask of the vocabulary), and a sample that stands for all the others.
 

@@ -27,7 +27,8 @@ State = dict[str, Any]
 class Soap(torch.optim.Optimizer):
     """A matrix's state has `covariances` and `axes` for its rows and its columns, each (blocks, size, size).
 
-    Adam's moments follow those axes, and are transposed. Any other parameter gets AdamW.
+    Adam's moments follow those axes, and are transposed. Any other parameter gets AdamW, and so does a group
+    whose `turned` is False.
     """
 
     def __init__(self, params: Any, **settings: Any) -> None:
@@ -44,7 +45,7 @@ class Soap(torch.optim.Optimizer):
 
 def _update(weight: Tensor, gradient: Tensor, state: State, group: dict[str, Any]) -> None:
     if not state:
-        state.update(_first_state(gradient))
+        state.update(_first_state(gradient, group.get("turned", True)))
     count = state["count"] = state["count"] + 1
     if "axes" not in state:
         _adam(weight, gradient, state, group)
@@ -63,9 +64,9 @@ def _update(weight: Tensor, gradient: Tensor, state: State, group: dict[str, Any
         _refresh_axes(state)
 
 
-def _first_state(gradient: Tensor) -> State:
+def _first_state(gradient: Tensor, turned: bool) -> State:
     state: State = {"count": 0}
-    if gradient.dim() > 1 and max(gradient.flatten(0, -2).shape) <= LONGEST_SIDE:
+    if turned and gradient.dim() > 1 and max(gradient.flatten(0, -2).shape) <= LONGEST_SIDE:
         gradient = gradient.flatten(0, -2).T
         sides = [(length, _block_size(length)) for length in reversed(gradient.shape)]
         state["axes"] = [torch.eye(size).to(gradient).repeat(length // size, 1, 1) for length, size in sides]
@@ -79,7 +80,7 @@ def _block_size(length: int) -> int:
 
 def _adam(weight: Tensor, gradient: Tensor, state: State, group: dict[str, Any]) -> None:
     (beta1, beta2), steps_before = group["betas"], weight.new_full((), state["count"] - 1)
-    tensors = [weight], [gradient], [state["exp_avg"]], [state["exp_avg_sq"]], [], [steps_before]
+    tensors: Any = [weight], [gradient], [state["exp_avg"]], [state["exp_avg_sq"]], [], [steps_before]
     settings = {"lr": group["lr"], "eps": group["eps"], "beta1": beta1, "beta2": beta2, "weight_decay": 0.0}
     adam(*tensors, fused=True, amsgrad=False, maximize=False, **settings)
 

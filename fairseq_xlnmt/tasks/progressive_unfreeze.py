@@ -94,7 +94,9 @@ class ProgressiveUnfreezeTask(TextTranslationTask):
         pretrained = [p for p in group["params"] if getattr(p, "param_group", None) == PRETRAINED_GROUP]
         if pretrained:
             group["params"] = [p for p in group["params"] if getattr(p, "param_group", None) != PRETRAINED_GROUP]
-            optimizer.optimizer.add_param_group({**group, "params": pretrained, "name": PRETRAINED_GROUP})
+            # SOAP's axes would double the optimiser's memory for so wide a network, which has little left to learn.
+            settings = {"params": pretrained, "name": PRETRAINED_GROUP, "turned": False}
+            optimizer.optimizer.add_param_group(group | settings)
 
     def optimizer_step(self, optimizer: Any, model: nn.Module, update_num: int) -> None:
         # fairseq's schedules give every group the same rate.

@@ -52,8 +52,8 @@ def training_command(
     merged = presets.fit_to_corpus(presets.group(words) | given, _corpus_size(data))
     if not _has_joint_vocabulary(data) and "--share-all-embeddings" not in given:
         merged = {_UNSHARED.get(name, name): values for name, values in merged.items()}
-    if merged["--criterion"] != ["smoothed_cross_entropy"] and "--sampled-words" not in given:
-        merged.pop("--sampled-words", None)  # no other criterion knows it
+    if merged["--criterion"] not in (["smoothed_cross_entropy"], ["glancing"]) and "--sampled-words" not in given:
+        merged.pop("--sampled-words", None)  # fairseq's criteria do not know it
     ours = ["--user-dir", fairseq_xlnmt.__name__, "--save-dir", str(out)]
     return ["fairseq-train", str(data.resolve()), *ours, *presets.flatten(merged)]
 

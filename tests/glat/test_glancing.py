@@ -151,3 +151,14 @@ def test_a_switched_target_keeps_its_frame_and_is_translated_back(
 def test_code_switching_is_refused_with_two_languages(bilingual_toy):
     with pytest.raises(UserError, match=r"at least 3 languages.*de, en"):
         bilingual_toy.criterion(csbt_weight=1)
+
+
+def test_sampled_words_estimate_the_whole_loss_and_validation_does_not_sample(toy, model):
+    whole, sampled = (toy.criterion(sampled_words=number, glance_start=0, glance_end=0) for number in (0, 20))
+    for module in model.modules():
+        if hasattr(module, "p"):
+            module.p = 0
+    expected = step(whole, model, toy.batch())[0]
+    estimates = [step(sampled, model, toy.batch(), update)[0] for update in range(20)]
+    assert len(set(estimates)) > 1 and sum(estimates) / 20 == pytest.approx(expected, rel=0.03)
+    assert sampled(model.eval(), toy.batch())[0] == whole(model, toy.batch())[0]

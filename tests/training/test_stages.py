@@ -149,7 +149,7 @@ def test_a_damaged_checkpoint_is_named_and_the_previous_one_offered(plain_data, 
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        ("--lr 0.5", r"--lr was \[0.002\] and is now \[0.5\]"),
+        ("--lr 0.5", r"--lr was \[0.004\] and is now \[0.5\]"),
         ("--decoder-layers 2", "--decoder-layers was 1 and is now 2"),
     ],
 )
