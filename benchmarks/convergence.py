@@ -46,8 +46,8 @@ def main() -> None:
         for split in ("train", "valid", "test"):
             for language, path in zip(direction, data.text_paths(split, direction), strict=False):
                 shutil.copyfile(path, Path(scratch, f"{split}.{language}"))
-        ours = minutes_per_epoch([*command, "--save-dir", f"{scratch}/ours"], 80)
-        stock = minutes_per_epoch([STOCK_RECIPE, scratch, *direction, f"{scratch}/stock"], 24)
+        ours = minutes_per_epoch([*command, "--save-dir", f"{scratch}/ours"], 40)
+        stock = minutes_per_epoch([STOCK_RECIPE, scratch, *direction, f"{scratch}/stock"], 20)
     rows = [
         ["the stock recipe", args.bleu, STOCK_EPOCHS, stock, STOCK_EPOCHS * stock],
         [args.run, reached["bleu"], reached["epoch"], ours, reached["epoch"] * ours],

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from functools import partial
 
 import huggingface_hub.constants
 import pytest
@@ -12,8 +13,11 @@ from fairseq_xlnmt.compat.untrusted_settings import harmless
 from fairseq_xlnmt.corpus.data_folder import DataFolder
 from fairseq_xlnmt.errors import UserError
 from fairseq_xlnmt.files import read_json, read_lines, write_json
-from fairseq_xlnmt.runtime.model_folder import file_digest
+from fairseq_xlnmt.runtime.model_folder import ModelFolder, file_digest
+from fairseq_xlnmt.runtime.onnx_engine import OnnxEngine
+from fairseq_xlnmt.runtime.search_options import SearchOptions
 from fairseq_xlnmt.text.pipeline import Pipeline
+from fairseq_xlnmt.text.translation import translate_lines
 
 
 def edit(folder, section=None, **changes):
@@ -29,6 +33,15 @@ def test_version_1_model_still_gives_its_output(model, data, engine, tolerance):
     assert [best.text for (best,) in found] == [row["translation"] for row in expected]
     assert [best.score for (best,) in found] == pytest.approx([row["score"] for row in expected], abs=tolerance)
     assert [[best.text for (best,) in found]] == DataFolder.open(data).references("test", ("zh", "ms"))
+
+
+@pytest.mark.parametrize("beam", [1, 5])
+def test_version_2_engine_still_gives_its_output(model, data, beam):
+    pipeline, folder, direction = ModelFolder.open(model).pipeline, DataFolder.open(data), ("zh", "ms")
+    engine = OnnxEngine(model.with_name("engine-v2"))
+    search = partial(engine.search, direction=direction, options=SearchOptions(beam, batch_size=1))
+    found = translate_lines(folder.sources("test", direction), pipeline, direction, search)
+    assert [[best.text for (best,) in found]] == folder.references("test", direction)
 
 
 def test_version_1_data_still_opens_and_its_binaries_match_its_text(data):
