@@ -80,9 +80,9 @@ def _block_size(length: int) -> int:
 
 def _adam(weight: Tensor, gradient: Tensor, state: State, group: dict[str, Any]) -> None:
     (beta1, beta2), steps_before = group["betas"], weight.new_full((), state["count"] - 1)
-    tensors: Any = [weight], [gradient], [state["exp_avg"]], [state["exp_avg_sq"]], [], [steps_before]
+    moments = [state["exp_avg"]], [state["exp_avg_sq"]]
     settings = {"lr": group["lr"], "eps": group["eps"], "beta1": beta1, "beta2": beta2, "weight_decay": 0.0}
-    adam(*tensors, fused=True, amsgrad=False, maximize=False, **settings)
+    adam([weight], [gradient], *moments, [], [steps_before], fused=True, amsgrad=False, maximize=False, **settings)
 
 
 def _times(blocks: Tensor, matrix: Tensor) -> Tensor:
