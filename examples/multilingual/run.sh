@@ -7,10 +7,10 @@ corpus=$1 out=$2
 shift 2
 flags=("$@")
 
-: "${PAIRS:=en-de,de-en,en-fr,fr-en}" "${UPDATES:=12000}" "${DISTILL:=1}" "${DICTIONARIES:=}"
+: "${PAIRS:=en-de,de-en,en-fr,fr-en}" "${UPDATES:=}" "${DISTILL:=1}" "${DICTIONARIES:=}"
 : "${TRAIN:=train}" "${VALID:=val}" "${TEST:=test_2016_flickr}"
 : "${SYSTEMS:=glat switch-glat-no-csbt switch-glat}"
-first_pair=${PAIRS%%,*}
+first_pair=${PAIRS%%,*} teacher=$out/transformer/model
 
 # Finished steps are skipped, which is right only while they would be made in the same way.
 settings="corpus=$(cd "$corpus" && pwd) PAIRS=$PAIRS UPDATES=$UPDATES DISTILL=$DISTILL splits=$TRAIN,$VALID,$TEST flags=$*"
@@ -20,23 +20,21 @@ if [[ -f $out/settings.txt && $(<"$out/settings.txt") != "$settings" ]]; then
     exit 1
 fi
 
-prepare() { # DATA PAIRS
+prepare() { # DATA PAIRS [FLAG...]
     [[ -f $out/$1/config.json ]] ||
-        xlnmt prepare --pairs "$2" --train "$corpus/$TRAIN" --valid "$corpus/$VALID" --test "$corpus/$TEST" --out "$out/$1"
+        xlnmt prepare --pairs "$2" --train "$corpus/$TRAIN" --valid "$corpus/$VALID" --test "$corpus/$TEST" \
+            --out "$out/$1" "${@:3}"
 }
 
 train() { # SYSTEM DATA PRESET [FLAG...]
     [[ -f $out/$1/model/config.json ]] ||
-        xlnmt train "$out/$2" --preset "$3" --out "$out/$1" --max-update "$UPDATES" "${@:4}" ${flags[@]+"${flags[@]}"}
+        xlnmt train "$out/$2" --preset "$3" --out "$out/$1" ${UPDATES:+--max-update "$UPDATES"} "${@:4}" ${flags[@]+"${flags[@]}"}
 }
 
 train_student() { # SYSTEM DATA PRESET [FLAG...]
-    local data=$2
-    if [[ $DISTILL == 1 ]]; then
-        data=$2-distilled
-        [[ -f $out/$data/config.json ]] || xlnmt distill "$out/transformer/model" "$out/$2" --out "$out/$data"
-    fi
-    train "$1" "$data" "${@:3}"
+    [[ $DISTILL == 1 ]] || { train "$@"; return; }
+    [[ -f $out/$2-distilled/config.json ]] || xlnmt distill "$teacher" "$out/$2" --out "$out/$2-distilled"
+    train "$1" "$2-distilled" "${@:3}" --from "$teacher"
 }
 
 prepare data "$PAIRS"
@@ -44,7 +42,10 @@ echo "$settings" >"$out/settings.txt"
 train transformer data multilingual-transformer
 for system in $SYSTEMS; do
     case $system in
-    glat) prepare data-bilingual "$first_pair"; train_student glat data-bilingual glat ;;
+    glat)
+        prepare data-bilingual "$first_pair" --vocabulary-from "$teacher"
+        train_student glat data-bilingual glat
+        ;;
     switch-glat-no-csbt) train_student "$system" data switch-glat --csbt-weight 0 ;;
     switch-glat) train_student "$system" data switch-glat ;;
     *) echo "unknown system $system; choose from glat, switch-glat-no-csbt and switch-glat" >&2 && exit 2 ;;

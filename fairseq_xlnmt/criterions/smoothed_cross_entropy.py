@@ -50,12 +50,22 @@ def smoothed_cross_entropy(logits: Tensor, target: Tensor, smoothing: float, ign
     return _SmoothedCrossEntropy.apply(logits.flatten(0, -2), target.reshape(-1, 1), smoothing, ignored)
 
 
+def disagreement(first: Tensor, second: Tensor) -> Tensor:
+    """The mean of the two Kullback-Leibler divergences between two sets of logits (tokens, words), summed."""
+    # The differences of probabilities add up to zero, so the softmaxes' normalisers drop out.
+    return ((first.softmax(-1) - second.softmax(-1)) * (first - second)).sum() / 2
+
+
 @dataclass
 class SmoothedCrossEntropyConfig(LabelSmoothedCrossEntropyCriterionConfig):
     sampled_words: int = field(
         default=0,
         metadata={"help": "train the softmax on the batch's words, the N commonest and N others; 0 for all of them"},
     )
+    r_drop: float = field(
+        default=0.0, metadata={"help": "weight of the disagreement between two passes with different dropout"}
+    )
+    r_drop_start: float = field(default=0.5, metadata={"help": "share of the run that passes before R-Drop starts"})
 
 
 @register_criterion("smoothed_cross_entropy", dataclass=SmoothedCrossEntropyConfig)
@@ -64,20 +74,32 @@ class SmoothedCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
         super().__init__(task, cfg.sentence_avg, cfg.label_smoothing, cfg.ignore_prefix_size, cfg.report_accuracy)
         if cfg.sampled_words < 0:
             raise UserError(f"--sampled-words must be 0 or more, not {cfg.sampled_words}")
+        if cfg.r_drop < 0 or not 0 <= cfg.r_drop_start < 1:
+            raise UserError("--r-drop must be 0 or more, and --r-drop-start from 0 to below 1")
+        self.r_drop, self.r_drop_start = cfg.r_drop, cfg.r_drop_start
         # fairseq applies these two options to the whole softmax.
-        self.sampled_words = 0 if cfg.ignore_prefix_size or cfg.report_accuracy else cfg.sampled_words
+        self.wants_logits = cfg.ignore_prefix_size or cfg.report_accuracy
+        self.sampled_words = cfg.sampled_words
         self.common = commonest(torch.tensor(task.target_dictionary.count), cfg.sampled_words)
 
     def forward(self, model: Any, sample: dict, reduce: bool = True) -> tuple[Tensor, int, dict[str, Any]]:
         layer: Any = getattr(model.decoder, "output_projection", None)
         is_plain = isinstance(layer, nn.Linear) and isinstance(layer.weight, nn.Parameter)
-        if not (self.sampled_words and model.training and is_plain):
+        if self.wants_logits or not ((self.sampled_words or self.r_drop) and model.training and is_plain):
             return super().forward(model, sample, reduce)
         real = sample["target"].ne(self.padding_idx)
-        states, target = model(**sample["net_input"], features_only=True)[0][real], sample["target"][real]
+        target = sample["target"][real]
         own = self.common.to(target.device).index_fill(0, target, True)
         output = OutputSubset(layer.weight, own, self.sampled_words, layer.bias)
-        loss, nll = smoothed_cross_entropy(output.logits(states), output.columns(target), self.eps, ignored=-1)
+        passes = (
+            2 if self.r_drop and self.task.progress(self.task.trainer.get_num_updates()) >= self.r_drop_start else 1
+        )
+        states = [model(**sample["net_input"], features_only=True)[0][real] for _ in range(passes)]
+        logits = output.logits(torch.cat(states))  # (passes * tokens, words)
+        columns = output.columns(target).repeat(passes)
+        loss, nll = (total / passes for total in smoothed_cross_entropy(logits, columns, self.eps, ignored=-1))
+        if passes == 2:
+            loss = loss + self.r_drop * disagreement(*logits.float().chunk(2))
         sizes = {"ntokens": sample["ntokens"], "nsentences": len(real)}
         size = sizes["nsentences" if self.sentence_avg else "ntokens"]
         return loss, size, {"loss": loss.detach(), "nll_loss": nll, "sample_size": size, **sizes}

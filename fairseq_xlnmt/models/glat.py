@@ -42,6 +42,9 @@ class GlatModel(TaggedTransformerModel):
             "--ctc", action=BooleanOptionalAction, help="predict no length; fill spare slots with CTC's blanks"
         )
         parser.add_argument("--ctc-upsample", type=int, metavar="N", help="CTC slots for each source token (2)")
+        parser.add_argument(
+            "--local-attention", action=BooleanOptionalAction, help="bias the decoder's self-attention to near slots"
+        )
         parser.add_argument("--copy-source", choices=COPY_MODES, help="what of the source is added to hidden slots")
         parser.add_argument(
             "--dropout-decay-updates", type=int, metavar="N", help="lower --dropout linearly to 0 over N updates"
@@ -49,6 +52,7 @@ class GlatModel(TaggedTransformerModel):
 
     @classmethod
     def build_decoder(cls, args: Any, dictionary: Any, embed_tokens: nn.Embedding) -> OnePassDecoder:
+        args.local_attention = getattr(args, "local_attention", False)
         if args.ctc_upsample < 1:
             raise UserError(f"--ctc-upsample must be at least 1, not {args.ctc_upsample}")
         if args.decoder_learned_pos or args.no_token_positional_embeddings:

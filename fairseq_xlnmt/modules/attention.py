@@ -27,7 +27,8 @@ class LeanAttention(MultiheadAttention):
     ) -> tuple[Tensor, Tensor | None]:
         """`query` is (target, batch, width); `key` and `value` are (source, batch, width).
 
-        `key_padding_mask` is (batch, source), True at padding; `attn_mask` (target, source) is added to the scores.
+        `key_padding_mask` is (batch, source), True at padding. `attn_mask` (target, source), or one for each head,
+        is added to the scores.
         """
         saved = self._get_input_buffer(incremental_state) if incremental_state is not None else {}
         if self.self_attention:

@@ -24,6 +24,14 @@ def label_scores(states: Tensor, output_weight: Tensor, labels: Tensor) -> Tenso
         return states.float() @ F.embedding(labels, output_weight).float().transpose(1, 2)
 
 
+def even_scores(num_slots: Tensor, lengths: Tensor, width: int) -> Tensor:
+    """Scores for `width` labels whose best path gives each token one slot, at equal distances, and blanks the rest."""
+    slots = torch.arange(num_slots.max(), device=lengths.device)[:, None]  # type: ignore[call-overload]
+    columns = torch.arange(width, device=lengths.device)
+    centres = (columns - 0.5) * (num_slots / lengths.clamp(min=1))[:, None, None]  # batch x 1 x labels
+    return -((slots - centres) ** 2 + 1) * (columns > 0)
+
+
 def force(scores: Tensor, labels: Tensor, known: Tensor, tokens: Tensor) -> Tensor:
     """Scores under which every path has `tokens` at the `known` slots (both batch x slots), at no cost."""
     return torch.where(known[..., None], labels[:, None].ne(tokens[..., None]) * IMPOSSIBLE, scores)

@@ -23,6 +23,7 @@ class OnePassDecoder(TaggedDecoder):
         self.placeholders = nn.Embedding(2 if cfg.copy_source == "uniform" else 1, self.embed_dim)
         nn.init.normal_(self.placeholders.weight, std=self.embed_dim**-0.5)
         self.copy_query = nn.Linear(self.embed_dim, self.embed_dim, bias=False) if cfg.copy_source == "soft" else None
+        self.local_heads = cfg.decoder.attention_heads if cfg.local_attention else 0
         for layer in self.layers:
             layer.need_attn = False  # nothing reads the weights, and attention is faster without them
 
@@ -39,7 +40,8 @@ class OnePassDecoder(TaggedDecoder):
         known = self.embed_scale * self.embed_tokens(canvas.clamp(min=0))
         inputs = torch.where(canvas.eq(HIDDEN)[..., None], self._hidden_inputs(encoder_out, padding, positions), known)
         inputs = inputs + positions + self.embed_scale * self.embed_languages(tags)
-        states, _ = self.run_layers(inputs, encoder_out, self_attn_padding_mask=padding)
+        bias = distance_bias(canvas, self.local_heads) if self.local_heads else None
+        states, _ = self.run_layers(inputs, encoder_out, self_attn_padding_mask=padding, self_attn_mask=bias)
         return states + self.embed_languages(tags if output_tags is None else output_tags)
 
     def forward(self, canvas: Tensor, encoder_out: EncoderOut, tags: Tensor | None = None) -> Tensor:
@@ -60,6 +62,17 @@ class OnePassDecoder(TaggedDecoder):
             scores = self.copy_query(positions) @ embeddings.transpose(1, 2) * self.embed_dim**-0.5
             return placeholder + scores.masked_fill(source_padding[:, None], -1e4).softmax(dim=-1) @ embeddings
         return placeholder
+
+
+def distance_bias(canvas: Tensor, heads: int) -> Tensor:
+    """What self-attention adds to its scores (heads, slots, slots), after Press et al. (2022).
+
+    Slots are filled at once, so each must learn what its neighbours write. The first head looks nearest, and the
+    last has no preference.
+    """
+    slots = torch.arange(canvas.size(1), device=canvas.device)
+    slopes = torch.tensor([-((1 - head / max(1, heads - 1)) ** 2) for head in range(heads)], device=canvas.device)
+    return slopes[:, None, None] * (slots[:, None] - slots).abs().float()
 
 
 def spread_evenly(source_padding: Tensor, padding: Tensor) -> Tensor:

@@ -11,11 +11,12 @@ from fairseq_xlnmt.errors import UserError
 
 FOLDER = Path(__file__).parent
 # Files that others include.
-PARTS = ("common", "common-2017", "fine-tuning")
+PARTS = ("common", "common-2017", "fine-tuning", "from-teacher", "narrow", "wide")
 
 MIN_BATCH_TOKENS, MIN_UPDATES_PER_EPOCH = 512, 100
 MIN_UPDATES, MAX_UPDATES = 1000, 200_000
 PADDING = 1.15
+SMALL_CORPUS = 40_000  # pairs in a direction, on average
 
 _VALUE = re.compile(r"\{(tokens|epochs|share|interval):([\d.]+)\}")
 
@@ -27,6 +28,11 @@ class CorpusSize:
     pairs: int
     tokens: int  # of the longer side of each pair, which is what fills a batch
     longest: int
+    directions: int = 1
+
+    @property
+    def is_small(self) -> bool:
+        return self.pairs <= SMALL_CORPUS * self.directions
 
 
 def names() -> list[str]:
@@ -38,9 +44,15 @@ def check_name(name: str) -> None:
         raise UserError(f"unknown preset {name!r}; choose from {', '.join(names())}")
 
 
-def read(name: str) -> list[str]:
-    words = shlex.split((FOLDER / f"{name}.flags").read_text(encoding="utf-8"), comments=True)
-    return [flag for word in words for flag in (read(word[1:]) if word.startswith("@") else [word])]
+def read(name: str, small: bool = False) -> list[str]:
+    """`@NAME` includes another file, and `@small:NAME` does so only for a small corpus."""
+    flags = []
+    for word in shlex.split((FOLDER / f"{name}.flags").read_text(encoding="utf-8"), comments=True):
+        if not word.startswith("@"):
+            flags.append(word)
+        elif small or not word.startswith("@small:"):
+            flags += read(word[1:].removeprefix("small:"), small)
+    return flags
 
 
 def group(words: Iterable[str]) -> Flags:
@@ -56,6 +68,13 @@ def group(words: Iterable[str]) -> Flags:
         else:
             values.append(word)
     return flags
+
+
+def override(flags: Flags, given: Flags) -> Flags:
+    """`given` wins, and its `--no-NAME` takes away a switch `--NAME`, for which fairseq has no opposite."""
+    switches = (name for name, values in flags.items() if not values)
+    undone = {flag for name in switches if (opposite := f"--no{name[1:]}") in given for flag in (name, opposite)}
+    return {name: values for name, values in (flags | given).items() if name not in undone}
 
 
 def fit_to_corpus(flags: Flags, size: CorpusSize) -> Flags:

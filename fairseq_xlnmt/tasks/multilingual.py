@@ -22,8 +22,6 @@ from fairseq_xlnmt.tasks.progress import Stage
 from fairseq_xlnmt.tasks.text_translation import TextTranslationConfig, TextTranslationTask
 from fairseq_xlnmt.text.pipeline import Pipeline
 
-# Schedules need an end. Without --max-update they take that of GLAT's glancing schedule.
-DEFAULT_RUN_UPDATES = 300_000
 _STEPWISE_ONLY = ("sampling", "score_reference", "print_alignment", "no_repeat_ngram_size", "lm_path")
 
 
@@ -44,7 +42,6 @@ class MultilingualTask(TextTranslationTask):
 
     cfg: MultilingualConfig
     direction_is_given = False
-    run_updates = DEFAULT_RUN_UPDATES
 
     @classmethod
     def setup_task(cls, cfg: MultilingualConfig, **kwargs: Any) -> "MultilingualTask":
@@ -108,13 +105,8 @@ class MultilingualTask(TextTranslationTask):
             )
         if getattr(run.criterion, "csbt_weight", 0) and not run.optimization.max_update:
             raise UserError("code-switch back-translation starts at a share of the run; give --max-update")
-        self.run_updates = run.optimization.max_update or DEFAULT_RUN_UPDATES
         self.temperatures = _parse_temperatures(self.cfg.sampling_temperature)
         return super().stages(model, run)
-
-    def progress(self, num_updates: float) -> float:
-        """The share of the run that has passed."""
-        return min(1.0, num_updates / self.run_updates)
 
     def temperature(self, num_updates: float) -> float:
         parts = len(self.temperatures)

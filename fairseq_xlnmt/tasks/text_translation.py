@@ -27,8 +27,8 @@ from fairseq_xlnmt.modules.precision import autocast
 from fairseq_xlnmt.runtime.fairseq_engine import to_hypothesis
 from fairseq_xlnmt.runtime.model_folder import DECODING_SETTINGS
 from fairseq_xlnmt.runtime.search_options import SearchOptions
-from fairseq_xlnmt.runtime.weights import load_weights
-from fairseq_xlnmt.tasks import fine_tuning, resuming
+from fairseq_xlnmt.tasks import resuming
+from fairseq_xlnmt.tasks.fine_tuning import StartingPoint
 from fairseq_xlnmt.tasks.progress import Stage
 from fairseq_xlnmt.tasks.trainer import StagedTrainer
 from fairseq_xlnmt.tasks.validation import Validation
@@ -37,6 +37,8 @@ from fairseq_xlnmt.text.pipeline import Pipeline
 from fairseq_xlnmt.text.translation import Source, finish, prepare_source
 
 PRECISIONS: Any = ChoiceEnum(["auto", "bfloat16", "float32"])
+# Schedules need an end. Without --max-update they take that of GLAT's glancing schedule.
+DEFAULT_RUN_UPDATES = 300_000
 
 
 @dataclass
@@ -64,6 +66,7 @@ class TextTranslationTask(TranslationTask):
     cfg: TextTranslationConfig
     trainer_class = StagedTrainer
     trainer: StagedTrainer
+    run_updates = DEFAULT_RUN_UPDATES
 
     def __init__(self, cfg: TextTranslationConfig, src_dict: Any, tgt_dict: Any, pipeline: Pipeline | None) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
@@ -121,15 +124,13 @@ class TextTranslationTask(TranslationTask):
         return pairs
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> nn.Module:
-        weights = None
-        if self.cfg.from_model and not from_checkpoint:
-            weights = fine_tuning.adopt_settings(cfg, self.cfg.from_model)
+        start = StartingPoint.adopt(cfg, self.cfg.from_model) if self.cfg.from_model and not from_checkpoint else None
         if isinstance(cfg, Namespace):
             self._check_vocabulary(cfg)
         model = super().build_model(cfg, from_checkpoint)
         use_lean_layers(model)
-        if weights is not None:
-            load_weights(model, weights)
+        if start:
+            start.load_into(model)
         return model
 
     def _check_vocabulary(self, args: Namespace) -> None:
@@ -146,6 +147,10 @@ class TextTranslationTask(TranslationTask):
 
     def stages(self, model: nn.Module, run: DictConfig) -> list[Stage]:
         return [Stage(patience=run.checkpoint.patience)]
+
+    def progress(self, num_updates: float) -> float:
+        """The share of the run that has passed."""
+        return min(1.0, num_updates / self.run_updates)
 
     def enter_stage(self, stage: Stage) -> None:
         """Called before the stage's optimiser is built."""

@@ -55,6 +55,7 @@ class StagedTrainer(Trainer):
         if len(task.directions) == 1:  # the task worked them out on a copy of the configuration
             cfg.task.source_lang, cfg.task.target_lang = task.direction
         task.trainer = self
+        task.run_updates = cfg.optimization.max_update or task.run_updates
         task.enter_stage(self.stage)
         stop_early_when(self._out_of_patience)
 

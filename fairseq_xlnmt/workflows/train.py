@@ -44,21 +44,36 @@ def training_command(
     if "--save-dir" in given:
         raise UserError("--save-dir is taken from --out; give only that")
     fairseq_xlnmt.register()
-    words = presets.read(preset)
+    size = _corpus_size(data)
+    # A width of the user's own would not suit the narrow model's other sizes, nor its rate.
+    words = presets.read(preset, small=size.is_small and not any(flag.endswith("embed-dim") for flag in given))
     if from_model:
-        words += [*presets.read("fine-tuning"), "--from-model", from_model]
+        words += [*presets.read(_starting_flags(from_model, words, given)), "--from-model", from_model]
     if "WORLD_SIZE" not in os.environ:  # fairseq would start a worker on every GPU, multiplying the batch
         words += ["--distributed-world-size", "1"]
-    merged = presets.fit_to_corpus(presets.group(words) | given, _corpus_size(data))
+    merged = presets.fit_to_corpus(presets.override(presets.group(words), given), size)
     if not _has_joint_vocabulary(data) and "--share-all-embeddings" not in given:
         merged = {_UNSHARED.get(name, name): values for name, values in merged.items()}
-    if merged["--criterion"] not in (["smoothed_cross_entropy"], ["glancing"]) and "--sampled-words" not in given:
-        merged.pop("--sampled-words", None)  # fairseq's criteria do not know it
+    for flag, criteria in _CRITERION_FLAGS.items():
+        if "".join(merged["--criterion"]) not in criteria and flag not in given:
+            merged.pop(flag, None)
     ours = ["--user-dir", fairseq_xlnmt.__name__, "--save-dir", str(out)]
     return ["fairseq-train", str(data.resolve()), *ours, *presets.flatten(merged)]
 
 
+# A preset's flags that only these criteria know.
+_CRITERION_FLAGS = {"--sampled-words": ("smoothed_cross_entropy", "glancing"), "--r-drop": ("smoothed_cross_entropy",)}
 _UNSHARED = {"--share-all-embeddings": "--share-decoder-input-output-embed"}
+
+
+def _starting_flags(from_model: str, words: list[str], given: presets.Flags) -> str:
+    """A student has more to learn from its teacher's weights than a model has from its own."""
+    from fairseq_xlnmt.runtime.model_folder import ModelFolder
+    from fairseq_xlnmt.tasks.fine_tuning import is_teacher_of
+
+    architecture = "".join((presets.group(words) | given)["--arch"])
+    start = ModelFolder.open(from_model).config["model"].get("_name")
+    return "from-teacher" if is_teacher_of(start, architecture) else "fine-tuning"
 
 
 def _has_joint_vocabulary(data: Path) -> bool:
@@ -75,7 +90,9 @@ def _corpus_size(data: Path) -> presets.CorpusSize:
         direction, side = index.name.split(".")[1], load_indexed_dataset(str(index.with_suffix("")))
         lengths[direction] = np.maximum(lengths.get(direction, 0), side.sizes.astype(np.int64))
     every = np.concatenate([[1], *lengths.values()])
-    return presets.CorpusSize(pairs=len(every), tokens=int(every.sum()), longest=int(every.max()))
+    return presets.CorpusSize(
+        pairs=len(every), tokens=int(every.sum()), longest=int(every.max()), directions=len(lengths)
+    )
 
 
 def run_training(command: Sequence[str], out: Path, watcher: logging.Handler | None = None) -> None:

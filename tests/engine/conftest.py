@@ -37,7 +37,7 @@ MODELS = {
     "convs2s": ("words", f"--arch convs2s {SMALL}"),
     "multilingual": ("three", f"--task multilingual --arch tagged_transformer {SIZES}"),
     "glat": ("plain", f"--task multilingual --arch glat {SIZES} --max-target-positions 40"),
-    "ctc switch-glat": ("three", f"--task multilingual --arch switch_glat --ctc {SIZES}"),
+    "ctc switch-glat": ("three", f"--task multilingual --arch switch_glat --ctc --local-attention {SIZES}"),
 }
 
 

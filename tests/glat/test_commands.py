@@ -17,7 +17,7 @@ from fairseq_xlnmt.files import read_lines, write_lines
 from fairseq_xlnmt.metrics.repeats import repeats
 from fairseq_xlnmt.metrics.retrieval import retrieval_accuracy
 from fairseq_xlnmt.tasks.trainer import StagedTrainer
-from fairseq_xlnmt.workflows.train import run_training, training_command
+from fairseq_xlnmt.workflows.train import export_best, run_training, training_command
 
 DIRECTIONS = ["en-de", "de-en", "en-fr", "fr-en"]
 TINY = ["--dropout", "0", "--lr", "1e-2", "--warmup-updates", "30", "--max-tokens", "256", "--precision", "float32"]
@@ -108,7 +108,8 @@ def test_empty_and_overlong_lines_are_translated(translator):
 
 def test_the_log_follows_glancing_and_code_switching(switch_glat):
     rows = [json.loads(row) for row in re.findall(r"train_inner \| (.*)", (switch_glat / "train.log").read_text())]
-    assert [float(rows[end]["glance_ratio"]) for end in (0, -1)] == pytest.approx([0.5, 0.3], abs=0.005)
+    assert [float(rows[end]["glance_ratio"]) for end in (0, 27)] == pytest.approx([0.5, 0.36], abs=0.005)
+    assert min(int(row["num_updates"]) for row in rows if row.get("bigram_match")) == 290
     shares = {int(row["num_updates"]): float(row["csbt_in_language"]) for row in rows if row.get("csbt_in_language")}
     assert min(shares) > 200 and 0 < max(shares.values()) <= 1
 
@@ -154,6 +155,16 @@ def test_glat_with_a_length_predictor_learns_a_bilingual_folder(corpus, tmp_path
     model, references = ["--path", tmp_path / "checkpoint_best.pt", "--nbest", 3], read_lines(corpus / "test.de")
     assert np.mean(np.equal(generate(*model, folder=bilingual), references)) > 0.85  # one length unless asked
     assert len(generate(*model, "--iter-decode-with-beam", 3, folder=bilingual)) > 2 * len(references)
+
+
+def test_a_student_of_one_direction_starts_from_its_teachers_sizes_and_weights(corpus, data, transformer, tmp_path):
+    teacher, splits = export_best(data, transformer), ["--train", corpus / "train", "--valid", corpus / "valid"]
+    command("prepare", "--pairs", "en-fr", *splits, "--vocabulary-from", teacher, "--out", tmp_path / "data")
+    flags = ["--lr", "0", "--max-update", "1", "--no-eval-bleu"]
+    run_training(training_command(tmp_path / "data", "glat", tmp_path, flags, str(teacher)), tmp_path)
+    taught, student = (torch.load(run / "checkpoint_best.pt")["model"] for run in (transformer, tmp_path))
+    assert set(student) - set(taught) == {"decoder.placeholders.weight"}
+    assert all(student[name].equal(taught[name]) for name in taught if not name.endswith("_float_tensor"))
 
 
 def test_a_resumed_run_equals_an_unbroken_one(data, tmp_path, monkeypatch):

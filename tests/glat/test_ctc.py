@@ -1,4 +1,5 @@
-from itertools import groupby, product
+from collections import Counter
+from itertools import groupby, pairwise, product
 
 import numpy as np
 import pytest
@@ -6,6 +7,7 @@ import torch
 import torch.nn.functional as F
 
 from fairseq_xlnmt.modules import ctc
+from fairseq_xlnmt.modules.bigram_matching import bigram_match
 from fairseq_xlnmt.modules.one_pass_search import rank, read_ctc_slots
 
 TARGETS = torch.tensor([[4, 4, 5], [5, 4, 5], [6, 1, 1], [1, 1, 1]])
@@ -72,3 +74,31 @@ def test_the_length_beam_offers_the_word_that_nearly_won_and_each_translation_on
 def test_reading_stops_at_the_limit():
     (candidate,) = read([4, 5, 6, 7], limit=2)
     assert candidate.ids.tolist() == [4, 5] and len(candidate.token_scores) == 3
+
+
+def test_even_scores_give_each_token_one_slot_at_equal_distances():
+    labels, lengths = torch.tensor([[0, 4, 5, 6], [0, 4, 4, 1]]), torch.tensor([3, 2])
+    num_slots = torch.tensor([12, 3])
+    path = ctc.best_alignment(ctc.even_scores(num_slots, lengths, 4), labels, num_slots, lengths)
+    assert path[0].tolist() == [0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 3, 0]
+    assert path[1, :3].tolist() == [1, 0, 2]
+
+
+def bigrams(tokens):
+    return Counter(pairwise(["start", *tokens, "end"]))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bigram_match_equals_one_from_the_expected_counts_over_all_paths(seed):
+    logits = torch.randn(4, 6, 7, generator=torch.Generator().manual_seed(seed), dtype=torch.float64)
+    allowed = F.one_hot(LABELS * LABELS.ne(1), 7).any(dim=1)[:, None]  # other words would count once for each slot
+    log_probs = logits.masked_fill(~allowed, -1e4).log_softmax(dim=-1)
+    found = bigram_match(of_labels(log_probs), LABELS, NUM_SLOTS, LENGTHS)
+    for row in range(3):
+        wanted, slots, expected = TARGETS[row, : LENGTHS[row]].tolist(), int(NUM_SLOTS[row]), Counter()
+        for path in product({0, *wanted}, repeat=slots):
+            probability = np.exp(log_probs[row].numpy()[range(slots), path].sum())
+            expected.update({bigram: probability * count for bigram, count in bigrams(collapse(path)).items()})
+        matches = (expected & bigrams(wanted)).total()
+        assert float(found[row]) == pytest.approx(matches / max(expected.total(), len(wanted) + 1))
+    assert found.isfinite().all()

@@ -131,7 +131,7 @@ def test_a_switched_target_keeps_its_frame_and_is_translated_back(
     criterion, batch = toy.criterion(csbt_weight=1, csbt_tags=tags_enter), toy.batch((20, 8, 6), (30, 12, 5))
     losses, passes = record(criterion, "translation_loss"), record(model.decoder, "extract_features")
     _, log = step(criterion, model, batch, update)
-    _, switched, tags, back_language, back_target, _ = losses[1].args
+    _, switched, tags, back_language, back_target = losses[1].args
     target, rewritten = batch["target"], tags.ne(1)
     assert rewritten.sum(dim=1).tolist() == counts
     assert switched[~rewritten].equal(target[~rewritten])
@@ -162,3 +162,27 @@ def test_sampled_words_estimate_the_whole_loss_and_validation_does_not_sample(to
     estimates = [step(sampled, model, toy.batch(), update)[0] for update in range(20)]
     assert len(set(estimates)) > 1 and sum(estimates) / 20 == pytest.approx(expected, rel=0.03)
     assert sampled(model.eval(), toy.batch())[0] == whole(model, toy.batch())[0]
+
+
+def test_a_users_foreign_pieces_win_over_a_presets_sampled_words(toy, model):
+    alone, both = toy.criterion(foreign_pieces=8), toy.criterion(foreign_pieces=8, sampled_words=3)
+    assert step(both, model, toy.batch())[0] == step(alone, model, toy.batch())[0]
+
+
+def test_the_first_updates_space_the_target_evenly_whatever_the_model_prefers(toy, record):
+    criterion, model = toy.criterion(even_updates=5), toy.model(ctc=True)
+    losses = record(criterion, "translation_loss")
+    for update in (4, 5):
+        step(criterion, model, toy.batch((5,), (3,)), update)
+    even, free = (loss.result.layout.owners[0].tolist() for loss in losses)
+    assert even == [0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 3, 0] != free
+
+
+def test_the_end_of_a_ctc_run_matches_bigrams_in_one_pass_even_for_empty_targets(toy, model, record):
+    criterion, passes = toy.criterion(bigram_share=0.3), record(model.decoder, "extract_features")
+    assert "bigram_match" not in step(criterion, model, toy.batch(), 69)[1]
+    with torch.autocast("cpu", torch.bfloat16):
+        _, log = step(criterion, model, toy.batch((1, 0, 3), (40, 2, 0)), 70)
+    assert ("bigram_match" in log, len(passes)) == ((True, 3) if model.ctc else (False, 4))
+    assert all(p.grad.isfinite().all() for p in model.parameters())
+    assert step(criterion, model, toy.batch((2,), (0,)), 70)[0] < 1e4

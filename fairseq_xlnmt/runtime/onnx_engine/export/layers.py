@@ -64,8 +64,11 @@ class Attention(nn.Module):
         x = x.reshape(x.size(0), -1, parts * self.heads, self.head_width).permute(1, 2, 0, 3)
         return list(x.split(self.heads, dim=1)) if parts > 1 else [x]
 
-    def attend_all(self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor | None) -> tuple[Tensor, None]:
+    def attend_all(
+        self, q: Tensor, k: Tensor, v: Tensor, padding: Tensor | None, bias: Tensor | None = None
+    ) -> tuple[Tensor, None]:
         scores = q @ k.transpose(2, 3)
+        scores = scores if bias is None else scores + bias
         context = (scores if padding is None else scores + _bias(padding)).softmax(dim=-1) @ v
         return self.out_proj(context.permute(2, 0, 1, 3).reshape(q.size(2), -1, self.width)), None
 
@@ -93,11 +96,11 @@ class SelfAttention(Attention):
         attn_mask: Tensor | None = None,
         **unused: Any,
     ) -> tuple[Tensor, None]:
-        if attn_mask is not None:
-            raise NotImplementedError(f"{self.name} has an attention mask")
         if incremental_state is None:
             q, k, v = self.split(self.project(query), 3)
-            return self.attend_all(q, k, v, key_padding_mask)
+            return self.attend_all(q, k, v, key_padding_mask, attn_mask)
+        if attn_mask is not None:
+            raise NotImplementedError(f"{self.name} has an attention mask")
         keys, values = f"{STATE}{self.name}.keys", f"{STATE}{self.name}.values"  # (rows, heads, steps, head width)
         if keys not in incremental_state:  # the dry step, in the encoder's graph
             for name in (keys, values):
