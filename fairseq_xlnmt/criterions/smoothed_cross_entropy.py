@@ -76,6 +76,8 @@ class SmoothedCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
             raise UserError(f"--sampled-words must be 0 or more, not {cfg.sampled_words}")
         if cfg.r_drop < 0 or not 0 <= cfg.r_drop_start < 1:
             raise UserError("--r-drop must be 0 or more, and --r-drop-start from 0 to below 1")
+        if cfg.r_drop and not hasattr(task, "progress"):
+            raise UserError("--r-drop starts at a share of the run; use --task progressive_unfreeze or multilingual")
         self.r_drop, self.r_drop_start = cfg.r_drop, cfg.r_drop_start
         # fairseq applies these two options to the whole softmax.
         self.wants_logits = cfg.ignore_prefix_size or cfg.report_accuracy

@@ -11,14 +11,14 @@ from fairseq_xlnmt.errors import UserError
 
 FOLDER = Path(__file__).parent
 # Files that others include.
-PARTS = ("common", "common-2017", "fine-tuning", "from-teacher", "narrow", "wide")
+PARTS = ("common", "common-2017", "common-transformer", "fine-tuning", "from-teacher", "narrow", "r-drop", "wide")
 
 MIN_BATCH_TOKENS, MIN_UPDATES_PER_EPOCH = 512, 100
 MIN_UPDATES, MAX_UPDATES = 1000, 200_000
 PADDING = 1.15
-SMALL_CORPUS = 40_000  # pairs in a direction, on average
+SMALL_CORPUS = 550_000  # tokens in a direction, on average
 
-_VALUE = re.compile(r"\{(tokens|epochs|share|interval):([\d.]+)\}")
+_VALUE = re.compile(r"\{(tokens|epochs|share|interval):([\d.]+(?:,\d+)?)\}")
 
 Flags = dict[str, list[str]]
 
@@ -32,7 +32,7 @@ class CorpusSize:
 
     @property
     def is_small(self) -> bool:
-        return self.pairs <= SMALL_CORPUS * self.directions
+        return self.tokens <= SMALL_CORPUS * self.directions
 
 
 def names() -> list[str]:
@@ -91,7 +91,7 @@ def fit_to_corpus(flags: Flags, size: CorpusSize) -> Flags:
     flags = _fill(
         flags,
         "epochs",
-        lambda epochs: given_epochs * per_epoch or min(max(epochs * per_epoch, MIN_UPDATES), MAX_UPDATES),
+        lambda epochs, most=MAX_UPDATES: given_epochs * per_epoch or min(max(epochs * per_epoch, MIN_UPDATES), most),
     )
 
     updates = _number(flags, "--max-update", 0)
@@ -100,10 +100,10 @@ def fit_to_corpus(flags: Flags, size: CorpusSize) -> Flags:
     return _fill(flags, "interval", lambda count: 1 if given_epochs else max(1, updates / per_epoch // count))
 
 
-def _fill(flags: Flags, kind: str, compute: Callable[[float], float]) -> Flags:
+def _fill(flags: Flags, kind: str, compute: Callable[..., float]) -> Flags:
     def fill(value: str) -> str:
         match = _VALUE.fullmatch(value)
-        return str(round(compute(float(match[2])))) if match and match[1] == kind else value
+        return str(round(compute(*map(float, match[2].split(","))))) if match and match[1] == kind else value
 
     return {name: [fill(value) for value in values] for name, values in flags.items()}
 

@@ -197,6 +197,29 @@ def test_another_criterion_drops_the_presets_sampled_softmax(plain_data, tmp_pat
     assert "--sampled-words" not in training_command(plain_data, "transformer", tmp_path, ["--criterion=cross_entropy"])
 
 
+def test_a_small_corpus_gets_the_narrow_model_unless_the_user_gives_a_width(plain_data, tmp_path, monkeypatch):
+    def chosen(*given, preset="transformer"):
+        flags = presets.group(training_command(plain_data, preset, tmp_path, given)[2:])
+        return flags["--encoder-ffn-embed-dim"], "--r-drop" in flags
+
+    assert chosen() == (["384"], True)
+    assert chosen(preset="multilingual-transformer") == (["384"], False)
+    assert chosen("--encoder-embed-dim=512") == chosen(preset="xlnet-transformer") == (["1024"], False)
+    monkeypatch.setattr(presets, "SMALL_CORPUS", 100)
+    assert chosen() == (["1024"], False)
+
+
+def test_a_presets_switch_can_be_taken_away(plain_data, tmp_path):
+    command = training_command(plain_data, "transformer", tmp_path, ["--no-tight-batches", "--no-save"])
+    assert "--no-save" in command and not any("tight-batches" in word for word in command)
+
+
+def test_a_number_of_epochs_can_have_a_most_updates():
+    flags = presets.group(["--max-tokens", "1150", "--max-update", "{epochs:50,5900}"])
+    sizes = (presets.CorpusSize(1, tokens, longest=90) for tokens in (50_000, 500_000))
+    assert [presets.fit_to_corpus(flags, size)["--max-update"] for size in sizes] == [["2500"], ["5900"]]
+
+
 def test_presets_scale_with_the_corpus_and_yield_to_the_user():
     def fitted(pairs, *flags):
         size = presets.CorpusSize(pairs, tokens=12 * pairs, longest=90)

@@ -12,7 +12,7 @@ from fairseq.data import LanguagePairDataset
 from fairseq.optim.adam import Adam
 from support import tiny_sizes
 
-from fairseq_xlnmt.criterions.smoothed_cross_entropy import smoothed_cross_entropy
+from fairseq_xlnmt.criterions.smoothed_cross_entropy import disagreement, smoothed_cross_entropy
 from fairseq_xlnmt.data.state_cache import StateCache
 from fairseq_xlnmt.data.tight_batches import TightlyBatchedPairs
 from fairseq_xlnmt.modules.attention import LeanAttention, use_lean_layers
@@ -66,12 +66,13 @@ def test_loss_and_gradient_equal_stock(dtype, tolerance):
     assert torch.allclose(logits.grad.float(), exact.grad, atol=tolerance)
 
 
-def logged_losses(data, *flags, training=True):
+def logged_losses(data, *flags, training=True, update=0):
     """Of one untrained model on one batch, whose targets have padding."""
     torch.manual_seed(1)
     line = [data, *tiny_sizes(16, 1), "--dropout", 0, "--criterion", "smoothed_cross_entropy", *flags]
     args = options.parse_args_and_arch(options.get_training_parser(), list(map(str, line)))
     task = tasks.setup_task(args)
+    task.run_updates, task.trainer = 100, Namespace(get_num_updates=lambda: update)
     task.load_dataset("valid")
     sample = task.dataset("valid").collater([task.dataset("valid")[index] for index in range(8)])
     assert sample["ntokens"] < sample["target"].numel()
@@ -86,6 +87,26 @@ def test_the_sampled_softmax_estimates_the_whole_one_and_validation_does_not_sam
     assert sampled[1] != pytest.approx(whole[1])
     assert sampled[1] == pytest.approx(whole[1], rel=0.05)
     assert logged_losses(*model, "--sampled-words", 40, training=False) == pytest.approx(whole)
+
+
+def test_r_drop_adds_the_passes_disagreement_in_the_second_half_of_the_run(plain_data):
+    def added(dropout, **when):
+        flags = ["--task", "progressive_unfreeze", "--arch", "transformer", "--dropout", dropout, "--r-drop", 2]
+        loss, nll = logged_losses(plain_data, *flags, **when)
+        return loss - nll
+
+    assert added(0.3, update=50) > 0.01
+    nothing = [added(0.3, update=49), added(0, update=50), added(0.3, update=50, training=False)]
+    assert nothing == pytest.approx([0, 0, 0], abs=1e-5)
+
+
+def test_the_disagreement_and_its_gradient_equal_torchs_two_divergences():
+    logits = torch.randn(2, 5, 9, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    first, second = logits.log_softmax(dim=-1)
+    divergence = torch.nn.KLDivLoss(reduction="sum", log_target=True)
+    ours, theirs = disagreement(*logits), (divergence(first, second) + divergence(second, first)) / 2
+    torch.testing.assert_close(ours, theirs)
+    torch.testing.assert_close(*(torch.autograd.grad(loss, logits)[0] for loss in (ours, theirs)))
 
 
 def test_the_sampled_softmax_keeps_the_bias_of_each_word():
