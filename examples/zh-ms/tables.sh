@@ -31,7 +31,8 @@ flags() {
   # The paper's high rate is six times its low one, and holds for the encoder as for the rest.
   local low=5e-4 high=3e-3 staged="$full --encoder-lr-multiplier 1 --frozen-updates {share:0.5}"
   case $1 in
-    transformer | rnnsearch | convs2s) echo "--preset $1" ;;
+    transformer) echo "--preset $1 --encoder-embed-dim 256" ;;  # as wide as the full model, on a small corpus too
+    rnnsearch | convs2s) echo "--preset $1" ;;
     untrained) echo "$full --untrained-encoder --frozen-updates 0 --encoder-lr-multiplier 0.25" ;;
     bert-fused) echo "--preset bert-fused --pretrained-layers $LAYERS" ;;
     full) echo "$full" ;;
