@@ -93,14 +93,13 @@ class SmoothedCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
         target = sample["target"][real]
         own = self.common.to(target.device).index_fill(0, target, True)
         output = OutputSubset(layer.weight, own, self.sampled_words, layer.bias)
-        passes = (
-            2 if self.r_drop and self.task.progress(self.task.trainer.get_num_updates()) >= self.r_drop_start else 1
-        )
+        twice = self.r_drop and self.task.progress(self.task.trainer.get_num_updates()) >= self.r_drop_start
+        passes = 2 if twice else 1
         states = [model(**sample["net_input"], features_only=True)[0][real] for _ in range(passes)]
         logits = output.logits(torch.cat(states))  # (passes * tokens, words)
         columns = output.columns(target).repeat(passes)
         loss, nll = (total / passes for total in smoothed_cross_entropy(logits, columns, self.eps, ignored=-1))
-        if passes == 2:
+        if twice:
             loss = loss + self.r_drop * disagreement(*logits.float().chunk(2))
         sizes = {"ntokens": sample["ntokens"], "nsentences": len(real)}
         size = sizes["nsentences" if self.sentence_avg else "ntokens"]

@@ -35,6 +35,8 @@ class StartingPoint:
             settings = {name: value for name, value in settings.items() if name.startswith(_SHARED_WITH_STUDENT)}
         elif settings["_name"] != args._name:
             raise UserError(f"{model} is a {settings['_name']} and this run a {args._name}; use the model's own preset")
+        else:
+            vars(args).pop("local_attention", None)  # a folder that does not mention it was trained without
         vars(args).update({name: value for name, value in settings.items() if "drop" not in name and value is not None})
         return cls(folder, is_teacher)
 

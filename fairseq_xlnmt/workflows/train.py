@@ -62,7 +62,11 @@ def training_command(
 
 
 # A preset's flags that only these criteria know.
-_CRITERION_FLAGS = {"--sampled-words": ("smoothed_cross_entropy", "glancing"), "--r-drop": ("smoothed_cross_entropy",)}
+_CRITERION_FLAGS = {
+    "--sampled-words": ("smoothed_cross_entropy", "glancing"),
+    "--r-drop": ("smoothed_cross_entropy",),
+    "--even-updates": ("glancing",),
+}
 _UNSHARED = {"--share-all-embeddings": "--share-decoder-input-output-embed"}
 
 

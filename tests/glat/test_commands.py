@@ -167,6 +167,14 @@ def test_a_student_of_one_direction_starts_from_its_teachers_sizes_and_weights(c
     assert all(student[name].equal(taught[name]) for name in taught if not name.endswith("_float_tensor"))
 
 
+def test_fine_tuning_keeps_the_models_own_attention_and_alignment(data, switch_glat, tmp_path):
+    model = str(switch_glat / "model")
+    flags = ["--max-update", "1", "--no-eval-bleu", "--no-local-attention"]
+    run_training(training_command(data, "switch-glat", tmp_path, flags, model), tmp_path)
+    settings = torch.load(tmp_path / "checkpoint_last.pt")["cfg"]
+    assert settings["model"].local_attention and settings["criterion"]["even_updates"] == 0
+
+
 def test_a_resumed_run_equals_an_unbroken_one(data, tmp_path, monkeypatch):
     """The break comes inside the second epoch, with every schedule under way."""
     flags = ["--max-update", 24, "--max-tokens", 2048, "--dropout", 0.2, "--save-interval-updates", 17]
