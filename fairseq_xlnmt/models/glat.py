@@ -52,7 +52,6 @@ class GlatModel(TaggedTransformerModel):
 
     @classmethod
     def build_decoder(cls, args: Any, dictionary: Any, embed_tokens: nn.Embedding) -> OnePassDecoder:
-        args.local_attention = getattr(args, "local_attention", False)
         if args.ctc_upsample < 1:
             raise UserError(f"--ctc-upsample must be at least 1, not {args.ctc_upsample}")
         if args.decoder_learned_pos or args.no_token_positional_embeddings:
@@ -112,6 +111,7 @@ def switch_glat_architecture(args: Any) -> None:
     args.ctc_upsample = getattr(args, "ctc_upsample", 2)
     # CTC's slots are all alike, so they need the source to tell them apart.
     args.copy_source = getattr(args, "copy_source", "uniform" if args.ctc else "none")
+    args.local_attention = getattr(args, "local_attention", False)
     args.dropout_decay_updates = getattr(args, "dropout_decay_updates", 0)
     tagged_architecture(args)
 
