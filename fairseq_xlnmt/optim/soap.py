@@ -28,7 +28,7 @@ class Soap(torch.optim.Optimizer):
     """A matrix's state has `covariances` and `axes` for its rows and its columns, each (blocks, size, size).
 
     Adam's moments follow those axes, and are transposed. Any other parameter gets AdamW, and so does a group
-    whose `turned` is False.
+    whose `turned` is False. Under autocast only the turning is rounded; the state keeps the weights' precision.
     """
 
     def __init__(self, params: Any, **settings: Any) -> None:
@@ -51,7 +51,7 @@ def _update(weight: Tensor, gradient: Tensor, state: State, group: dict[str, Any
         _adam(weight, gradient, state, group)
         return
     gradient = gradient.flatten(0, -2)
-    turned = _turn(gradient, state["axes"])
+    turned = _turn(gradient, state["axes"]).to(gradient.dtype)
     change = torch.zeros_like(turned)
     _adam(change, turned, state, group)
     weight.add_(_turn_back(change, state["axes"]).view_as(weight))
@@ -61,7 +61,8 @@ def _update(weight: Tensor, gradient: Tensor, state: State, group: dict[str, Any
             blocks = rows.unflatten(0, covariance.shape[:2])
             covariance.baddbmm_(blocks, blocks.mT, beta=COVARIANCE_DECAY)
     if is_early or count % REFRESH_EVERY == 0:
-        _refresh_axes(state)
+        with torch.autocast(weight.device.type, enabled=False):  # rounding would hide the weaker axes
+            _refresh_axes(state)
 
 
 def _first_state(gradient: Tensor, turned: bool) -> State:

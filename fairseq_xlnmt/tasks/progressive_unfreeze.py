@@ -103,4 +103,4 @@ class ProgressiveUnfreezeTask(TextTranslationTask):
         for group in optimizer.param_groups:
             if group.get("name") == PRETRAINED_GROUP:
                 group["lr"] = optimizer.get_lr() * self.cfg.encoder_lr_multiplier
-        optimizer.step()
+        super().optimizer_step(optimizer, model, update_num)

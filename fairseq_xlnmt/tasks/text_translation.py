@@ -171,6 +171,11 @@ class TextTranslationTask(TranslationTask):
         optimizer.backward(loss * 0 if ignore_grad else loss)
         return loss, sample_size, logging_output
 
+    def optimizer_step(self, optimizer: Any, model: nn.Module, update_num: int) -> None:
+        # SOAP multiplies matrices too. Not in float16, where unscaled gradients would vanish.
+        with self.autocast(model, None):
+            optimizer.step()
+
     def autocast(self, model: nn.Module, optimizer: Any) -> Any:
         weight = next(model.parameters())
         if isinstance(optimizer, AMPOptimizer):

@@ -58,3 +58,12 @@ def test_a_restored_optimiser_goes_on_as_the_original_does():
     restored.load_state_dict(copy.deepcopy(optimizer.state_dict()))
     assert fit(weight, optimizer, 10) == fit(twin, restored, 10)
     assert torch.equal(weight, twin)
+
+
+def test_turning_in_bfloat16_keeps_the_lead_over_adam_and_the_state_in_float32():
+    weight, optimizer = start(Soap, (300, 40))
+    optimizer.step = torch.autocast("cpu", torch.bfloat16)(optimizer.step)
+    assert fit(weight, optimizer, 150) < fit(*start(torch.optim.AdamW, (300, 40)), 150) / 5
+    state = optimizer.state[weight]
+    kept = [state["exp_avg"], state["exp_avg_sq"], *state["axes"], *state["covariances"]]
+    assert {tensor.dtype for tensor in kept} == {torch.float32}
