@@ -89,19 +89,21 @@ class SmoothedCrossEntropyCriterion(LabelSmoothedCrossEntropyCriterion):
         is_plain = isinstance(layer, nn.Linear) and isinstance(layer.weight, nn.Parameter)
         if self.wants_logits or not ((self.sampled_words or self.r_drop) and model.training and is_plain):
             return super().forward(model, sample, reduce)
-        real = sample["target"].ne(self.padding_idx)
-        target = sample["target"][real]
-        own = self.common.to(target.device).index_fill(0, target, True)
+        # Positions rather than a mask, each use of which would wait for a GPU.
+        real = sample["target"].flatten().ne(self.padding_idx).nonzero()[:, 0]
+        target = sample["target"].take(real)
+        self.common = self.common.to(target.device)
+        own = self.common.index_fill(0, target, True)
         output = OutputSubset(layer.weight, own, self.sampled_words, layer.bias)
         twice = self.r_drop and self.task.progress(self.task.trainer.get_num_updates()) >= self.r_drop_start
         passes = 2 if twice else 1
-        states = [model(**sample["net_input"], features_only=True)[0][real] for _ in range(passes)]
-        logits = output.logits(torch.cat(states))  # (passes * tokens, words)
+        states = [model(**sample["net_input"], features_only=True)[0].flatten(0, 1) for _ in range(passes)]
+        logits = output.logits(torch.cat([rows.index_select(0, real) for rows in states]))  # (passes * tokens, words)
         columns = output.columns(target).repeat(passes)
         loss, nll = (total / passes for total in smoothed_cross_entropy(logits, columns, self.eps, ignored=-1))
         if twice:
             loss = loss + self.r_drop * disagreement(*logits.float().chunk(2))
-        sizes = {"ntokens": sample["ntokens"], "nsentences": len(real)}
+        sizes = {"ntokens": sample["ntokens"], "nsentences": len(sample["target"])}
         size = sizes["nsentences" if self.sentence_avg else "ntokens"]
         return loss, size, {"loss": loss.detach(), "nll_loss": nll, "sample_size": size, **sizes}
 

@@ -3,13 +3,13 @@
 Adam scales each weight by itself, so it crawls wherever gradients are correlated. Along these axes they are not.
 """
 
+from collections import defaultdict
 from typing import Any
 
 import torch
 from fairseq.optim import register_optimizer
 from fairseq.optim.adam import FairseqAdamConfig
 from torch import Tensor
-from torch.optim.adam import adam
 
 from fairseq_xlnmt.optim.fused_adam import FusedAdam
 
@@ -20,6 +20,8 @@ LONGEST_SIDE = 2048
 COVARIANCE_DECAY = 0.95
 # In updates. Both also happen at every power of two, since the axes move fastest at the start.
 OBSERVE_EVERY, REFRESH_EVERY = 4, 20
+# Of a covariance's trace: above float32's rounding, and large enough for a Cholesky factor in float64.
+RIDGE = 1e-6
 
 State = dict[str, Any]
 
@@ -33,36 +35,96 @@ class Soap(torch.optim.Optimizer):
 
     def __init__(self, params: Any, **settings: Any) -> None:
         super().__init__(params, settings)
+        self._stacks: dict[tuple[int, ...], _Stack] = {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        super().load_state_dict(state_dict)
+        self._stacks = {}
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        stacks = {}
         for group in self.param_groups:
-            for parameter in group["params"]:
-                if parameter.grad is not None:
-                    parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                    _update(parameter, parameter.grad, self.state[parameter], group)
+            plain, alike = defaultdict(list), defaultdict(list)
+            for weight in (weight for weight in group["params"] if weight.grad is not None):
+                state = self.state[weight]
+                if not state:
+                    state.update(_first_state(weight.grad, group.get("turned", True)))
+                state["count"] += 1
+                if "axes" in state:
+                    alike[state["count"], _stack_name(weight)].append(weight)
+                else:
+                    plain[state["count"]].append(weight)
+            for count, weights in plain.items():
+                means, squares = ([self.state[w][name] for w in weights] for name in ("exp_avg", "exp_avg_sq"))
+                _adamw(weights, [weight.grad for weight in weights], means, squares, count, group)
+            for (count, _), weights in alike.items():
+                key = tuple(map(id, weights))
+                stacks[key] = self._stacks.get(key) or _Stack([self.state[weight] for weight in weights])
+                stacks[key].update(weights, count, group)
+        self._stacks = stacks
 
 
-def _update(weight: Tensor, gradient: Tensor, state: State, group: dict[str, Any]) -> None:
-    if not state:
-        state.update(_first_state(gradient, group.get("turned", True)))
-    count = state["count"] = state["count"] + 1
-    if "axes" not in state:
-        _adam(weight, gradient, state, group)
-        return
-    gradient = gradient.flatten(0, -2)
-    turned = _turn(gradient, state["axes"]).to(gradient.dtype)
-    change = torch.zeros_like(turned)
-    _adam(change, turned, state, group)
-    weight.add_(_turn_back(change, state["axes"]).view_as(weight))
-    is_early = count.bit_count() == 1
-    if is_early or count % OBSERVE_EVERY == 0:
-        for covariance, rows in zip(state["covariances"], (gradient, gradient.T), strict=True):
-            blocks = rows.unflatten(0, covariance.shape[:2])
-            covariance.baddbmm_(blocks, blocks.mT, beta=COVARIANCE_DECAY)
-    if is_early or count % REFRESH_EVERY == 0:
-        with torch.autocast(weight.device.type, enabled=False):  # rounding would hide the weaker axes
-            _refresh_axes(state)
+def _is_cpu(tensor: Tensor) -> bool:
+    return tensor.is_cpu
+
+
+def _stack_name(weight: Tensor) -> object:
+    """A GPU waits for each call, so matrices of one shape turn together. A CPU is faster with one in its cache."""
+    return id(weight) if _is_cpu(weight) else (weight.shape, weight.dtype)
+
+
+class _Stack:
+    """The states of matrices of one shape, stacked along a new first dimension. Each one's own becomes a view."""
+
+    def __init__(self, states: list[State]) -> None:
+        def stack(places: list[Any], key: object) -> Tensor:
+            stacked = torch.stack([place[key] for place in places])
+            for place, view in zip(places, stacked, strict=True):
+                place[key] = view
+            return stacked
+
+        self.mean, self.squares = stack(states, "exp_avg"), stack(states, "exp_avg_sq")
+        self.axes = [stack([state["axes"] for state in states], side) for side in (0, 1)]
+        self.covariances = [stack([state["covariances"] for state in states], side) for side in (0, 1)]
+
+    def update(self, weights: list[Any], count: int, group: dict[str, Any]) -> None:
+        gradients = [weight.grad for weight in weights]
+        gradient = (torch.stack(gradients) if len(weights) > 1 else gradients[0][None]).flatten(1, -2)
+        turned = self._turn(gradient).to(gradient.dtype)
+        change = torch.zeros_like(turned)
+        _adamw([change], [turned], [self.mean], [self.squares], count, group)
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        torch._foreach_add_(weights, self._turn_back(change).to(gradient.dtype).view(-1, *weights[0].shape).unbind())
+        is_early = count.bit_count() == 1
+        if is_early or count % OBSERVE_EVERY == 0:
+            for covariance, rows in zip(self.covariances, (gradient, gradient.mT), strict=True):
+                blocks = rows.unflatten(1, covariance.shape[1:3]).flatten(0, 1)
+                covariance.flatten(0, 1).baddbmm_(blocks, blocks.mT, beta=COVARIANCE_DECAY)
+        if is_early or count % REFRESH_EVERY == 0:
+            with torch.autocast(gradient.device.type, enabled=False):  # rounding would hide the weaker axes
+                self._refresh_axes()
+
+    def _turn(self, matrices: Tensor) -> Tensor:
+        """(matrices, rows, columns) -> (matrices, columns, rows), along the axes."""
+        return _times(self.axes[1].mT, _times(self.axes[0].mT, matrices).mT)
+
+    def _turn_back(self, turned: Tensor) -> Tensor:
+        return _times(self.axes[0], _times(self.axes[1], turned).mT)
+
+    def _refresh_axes(self) -> None:
+        """One step of orthogonal iteration, after which each axis is still near enough to keep its second moments."""
+        momentum = self._turn_back(self.mean)
+        for side, (axes, covariance) in enumerate(zip(self.axes, self.covariances, strict=True)):
+            # The ridge moves no eigenvector, and keeps the images independent.
+            trace = covariance.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
+            images = (covariance / trace.clamp(min=torch.finfo(trace.dtype).tiny)) @ axes + RIDGE * axes
+            order = (axes * images).sum(dim=2).argsort(descending=True, stable=True)  # (matrices, blocks, size)
+            axes.copy_(_orthonormal(images.take_along_dim(order[:, :, None], dim=3)))
+            starts = torch.arange(0, order[0].numel(), order.size(2), device=order.device)
+            places = (starts[:, None] + order).flatten(1).unsqueeze(1 + side)
+            self.squares.copy_(self.squares.gather(2 - side, places.expand_as(self.squares)))
+        self.mean.copy_(self._turn(momentum))
 
 
 def _first_state(gradient: Tensor, turned: bool) -> State:
@@ -79,37 +141,28 @@ def _block_size(length: int) -> int:
     return max(size for size in range(1, LARGEST_BLOCK + 1) if length % size == 0)
 
 
-def _adam(weight: Tensor, gradient: Tensor, state: State, group: dict[str, Any]) -> None:
-    (beta1, beta2), steps_before = group["betas"], weight.new_full((), state["count"] - 1)
-    moments = [state["exp_avg"]], [state["exp_avg_sq"]]
-    settings = {"lr": group["lr"], "eps": group["eps"], "beta1": beta1, "beta2": beta2, "weight_decay": 0.0}
-    adam([weight], [gradient], *moments, [], [steps_before], fused=True, amsgrad=False, maximize=False, **settings)
+def _adamw(
+    weights: list[Tensor], gradients: list[Any], means: list[Tensor], squares: list[Tensor], count: int, group: State
+) -> None:
+    (beta1, beta2), steps = group["betas"], [weights[0].new_full((), count, dtype=torch.float32)] * len(weights)
+    settings: State = {name: group[name] for name in ("lr", "eps", "weight_decay")}
+    settings |= {"amsgrad": False, "maximize": False}
+    torch._fused_adamw_(weights, gradients, means, squares, [], steps, beta1=beta1, beta2=beta2, **settings)
 
 
-def _times(blocks: Tensor, matrix: Tensor) -> Tensor:
-    """The product of a block-diagonal matrix, given as its `blocks`, with `matrix`."""
-    return torch.bmm(blocks, matrix.unflatten(0, blocks.shape[:2])).flatten(0, 1)
+def _times(blocks: Tensor, matrices: Tensor) -> Tensor:
+    """The products of block-diagonal matrices, given as `blocks` (matrices, blocks, size, size), with `matrices`."""
+    parts = matrices.unflatten(1, blocks.shape[1:3]).flatten(0, 1)
+    return torch.bmm(blocks.flatten(0, 1), parts).view(matrices.shape)
 
 
-def _turn(matrix: Tensor, axes: list[Tensor]) -> Tensor:
-    """(rows, columns) -> (columns, rows), along the axes."""
-    return _times(axes[1].mT, _times(axes[0].mT, matrix).T)
-
-
-def _turn_back(turned: Tensor, axes: list[Tensor]) -> Tensor:
-    return _times(axes[0], _times(axes[1], turned).T)
-
-
-def _refresh_axes(state: State) -> None:
-    """One step of orthogonal iteration, after which each axis is still near enough to keep its second moments."""
-    momentum = _turn_back(state["exp_avg"], state["axes"])
-    for side, (axes, covariance) in enumerate(zip(state["axes"], state["covariances"], strict=True)):
-        images = covariance @ axes
-        order = (axes * images).sum(dim=1).argsort(descending=True, stable=True)  # (blocks, size), by variance
-        axes.copy_(torch.linalg.qr(images.gather(2, order[:, None].expand_as(images))).Q)
-        starts = torch.arange(0, order.numel(), order.size(1), device=order.device)
-        state["exp_avg_sq"] = state["exp_avg_sq"].index_select(1 - side, (starts[:, None] + order).flatten())
-    state["exp_avg"] = _turn(momentum, state["axes"])
+def _orthonormal(columns: Tensor) -> Tensor:
+    """The Q of each matrix's QR factors. A GPU finds Cholesky factors for a whole batch at once, but not those."""
+    if _is_cpu(columns):
+        return torch.linalg.qr(columns).Q
+    columns = columns.double()
+    factor = torch.linalg.cholesky_ex(columns.mT @ columns, upper=True).L
+    return torch.linalg.solve_triangular(factor, columns, upper=True, left=False)
 
 
 @register_optimizer("soap", dataclass=FairseqAdamConfig)
