@@ -21,20 +21,23 @@ rows() {
     ablations) echo full no-aggregation no-parallel-attention neither ;;
     unfreezing) echo low-then-low direct-low direct-high low-then-high high-then-low ;;
     sizes) for size in $SIZES; do echo "transformer@plain-$size full@encoder-$size"; done; echo transformer full ;;
-    pretraining) echo untrained@own-xlnet full@own-xlnet ;;
+    pretraining) echo untrained@own-xlnet thawed@own-xlnet full@own-xlnet ;;
     *) fail "TABLES names '$1'; choose from systems, ablations, unfreezing, sizes, pretraining" ;;
   esac
 }
 
 flags() {
-  local full="--preset xlnet-transformer --pretrained-layers $LAYERS"
-  # The paper's high rate is six times its low one, and holds for the encoder as for the rest.
-  local low=5e-4 high=3e-3 staged="$full --encoder-lr-multiplier 1 --frozen-updates {share:0.5}"
+  local length="--max-update {epochs:30}"
+  local full="--preset xlnet-transformer --pretrained-layers $LAYERS $length"
+  local thawed="$full --frozen-updates 0 --encoder-lr-multiplier 0.1"
+  # The encoder gets the paper's rates, 5e-5 and 3e-4. Our own layers are narrow and use SOAP, so they take 40 times those.
+  local low=2e-3 high=1.2e-2 staged="$full --encoder-lr-multiplier 0.025 --frozen-updates {share:0.5}"
   case $1 in
-    transformer) echo "--preset $1 --encoder-embed-dim 256" ;;  # as wide as the full model, on a small corpus too
+    transformer) echo "--preset $1 --encoder-embed-dim 256 $length" ;;  # as wide as the full model, on a small corpus too
     rnnsearch | convs2s) echo "--preset $1" ;;
-    untrained) echo "$full --untrained-encoder --frozen-updates 0 --encoder-lr-multiplier 0.25" ;;
-    bert-fused) echo "--preset bert-fused --pretrained-layers $LAYERS" ;;
+    untrained) echo "$thawed --untrained-encoder" ;;
+    thawed) echo "$thawed" ;;
+    bert-fused) echo "--preset bert-fused --pretrained-layers $LAYERS $length" ;;
     full) echo "$full" ;;
     no-aggregation) echo "$full --aggregation top" ;;
     no-parallel-attention) echo "$full --cross-attention single" ;;

@@ -52,30 +52,21 @@ class Soap(torch.optim.Optimizer):
                     state.update(_first_state(weight.grad, group.get("turned", True)))
                 state["count"] += 1
                 if "axes" in state:
-                    alike[state["count"], _stack_name(weight)].append(weight)
+                    alike[state["count"], weight.shape, weight.dtype].append(weight)
                 else:
                     plain[state["count"]].append(weight)
             for count, weights in plain.items():
                 means, squares = ([self.state[w][name] for w in weights] for name in ("exp_avg", "exp_avg_sq"))
                 _adamw(weights, [weight.grad for weight in weights], means, squares, count, group)
-            for (count, _), weights in alike.items():
+            for (count, *_), weights in alike.items():
                 key = tuple(map(id, weights))
                 stacks[key] = self._stacks.get(key) or _Stack([self.state[weight] for weight in weights])
                 stacks[key].update(weights, count, group)
         self._stacks = stacks
 
 
-def _is_cpu(tensor: Tensor) -> bool:
-    return tensor.is_cpu
-
-
-def _stack_name(weight: Tensor) -> object:
-    """A GPU waits for each call, so matrices of one shape turn together. A CPU is faster with one in its cache."""
-    return id(weight) if _is_cpu(weight) else (weight.shape, weight.dtype)
-
-
 class _Stack:
-    """The states of matrices of one shape, stacked along a new first dimension. Each one's own becomes a view."""
+    """Matrices of one shape turn together, since each call has a cost. Their states become views of the stack's."""
 
     def __init__(self, states: list[State]) -> None:
         def stack(places: list[Any], key: object) -> Tensor:
@@ -89,8 +80,7 @@ class _Stack:
         self.covariances = [stack([state["covariances"] for state in states], side) for side in (0, 1)]
 
     def update(self, weights: list[Any], count: int, group: dict[str, Any]) -> None:
-        gradients = [weight.grad for weight in weights]
-        gradient = (torch.stack(gradients) if len(weights) > 1 else gradients[0][None]).flatten(1, -2)
+        gradient = torch.stack([weight.grad for weight in weights]).flatten(1, -2)
         turned = self._turn(gradient).to(gradient.dtype)
         change = torch.zeros_like(turned)
         _adamw([change], [turned], [self.mean], [self.squares], count, group)
@@ -120,7 +110,8 @@ class _Stack:
             trace = covariance.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
             images = (covariance / trace.clamp(min=torch.finfo(trace.dtype).tiny)) @ axes + RIDGE * axes
             order = (axes * images).sum(dim=2).argsort(descending=True, stable=True)  # (matrices, blocks, size)
-            axes.copy_(_orthonormal(images.take_along_dim(order[:, :, None], dim=3)))
+            images = images.take_along_dim(order[:, :, None], dim=3)
+            axes.copy_(torch.linalg.qr(images).Q if images.is_cpu else cholesky_q(images))
             starts = torch.arange(0, order[0].numel(), order.size(2), device=order.device)
             places = (starts[:, None] + order).flatten(1).unsqueeze(1 + side)
             self.squares.copy_(self.squares.gather(2 - side, places.expand_as(self.squares)))
@@ -156,10 +147,8 @@ def _times(blocks: Tensor, matrices: Tensor) -> Tensor:
     return torch.bmm(blocks.flatten(0, 1), parts).view(matrices.shape)
 
 
-def _orthonormal(columns: Tensor) -> Tensor:
-    """The Q of each matrix's QR factors. A GPU finds Cholesky factors for a whole batch at once, but not those."""
-    if _is_cpu(columns):
-        return torch.linalg.qr(columns).Q
+def cholesky_q(columns: Tensor) -> Tensor:
+    """The Q of each matrix's QR factors, by a route that a GPU takes for the whole batch at once."""
     columns = columns.double()
     factor = torch.linalg.cholesky_ex(columns.mT @ columns, upper=True).L
     return torch.linalg.solve_triangular(factor, columns, upper=True, left=False)

@@ -7,9 +7,8 @@ import pytest
 import torch
 from fairseq.optim import FairseqOptimizer
 
-from fairseq_xlnmt.optim import soap
 from fairseq_xlnmt.optim.fused_adam import FusedAdam
-from fairseq_xlnmt.optim.soap import LONGEST_SIDE, Soap
+from fairseq_xlnmt.optim.soap import LONGEST_SIDE, RIDGE, Soap, cholesky_q
 
 SETTINGS = {"lr": 0.02, "betas": (0.9, 0.9), "eps": 1e-8, "weight_decay": 0.01}
 
@@ -73,46 +72,26 @@ def test_turning_in_bfloat16_keeps_the_lead_over_adam_and_the_state_in_float32()
     assert {tensor.dtype for tensor in kept} == {torch.float32}
 
 
-def run_three(steps, restore_at=None):
-    """Three matrices of one shape, the last of which has no gradient in every fifth step."""
-    generator = torch.Generator().manual_seed(1)
-    weights = [torch.zeros(20, 300, requires_grad=True) for _ in range(3)]
-    optimizer = Soap(weights, **SETTINGS)
-    inputs = (
-        torch.randn(900, 300, generator=generator)
-        * torch.linspace(0.1, 3, 300)
-        @ torch.linalg.qr(torch.randn(300, 300, generator=generator)).Q
-    )
-    truths = 0.1 * torch.randn(3, 20, 300, generator=generator)
-    for step in range(steps):
-        if step == restore_at:
-            optimizer.load_state_dict(copy.deepcopy(optimizer.state_dict()))
-        optimizer.param_groups[0]["lr"] = SETTINGS["lr"] * (1 - step / steps)
-        optimizer.zero_grad()
-        losses = torch.stack(
-            [((w - truth) @ inputs.T).square().mean() for w, truth in zip(weights, truths, strict=True)]
-        )
-        losses.sum().backward()
-        if step % 5 == 3:
-            weights[2].grad = None
-        optimizer.step()
-    return torch.stack(weights).detach(), losses.detach(), optimizer
+def test_matrices_that_turn_together_learn_as_they_do_alone():
+    torch.manual_seed(1)
+    together, alone = ([torch.zeros(300, 20, requires_grad=True) for _ in range(3)] for _ in "12")
+    optimizers = [Soap(together, **SETTINGS), *(Soap([weight], **SETTINGS) for weight in alone)]
+    for step in range(25):
+        for number, pair in enumerate(zip(together, alone, strict=True)):
+            # The last matrix misses some updates, and so leaves the others' stack.
+            pair[0].grad = pair[1].grad = None if number == 2 and step % 5 == 3 else torch.randn(300, 20)
+        for optimizer in optimizers:
+            optimizer.step()
+    torch.testing.assert_close(together, alone, atol=1e-3, rtol=0)
 
 
-def test_matrices_that_turn_together_learn_as_they_do_alone(monkeypatch):
-    alone, *_ = run_three(25)
-    monkeypatch.setattr(soap, "_stack_name", lambda weight: weight.shape)
-    torch.testing.assert_close(run_three(25, restore_at=10)[0], alone, atol=1e-3, rtol=0)
-
-
-def test_the_gpus_route_keeps_the_axes_orthonormal_and_learns_as_much(monkeypatch):
-    _, expected, _ = run_three(40)
-    monkeypatch.setattr(soap, "_is_cpu", lambda tensor: False)
-    for steps in (1, 40):  # one gradient spans few of the axes
-        _, losses, optimizer = run_three(steps)
-        for axes in (axes for state in optimizer.state.values() for axes in state["axes"]):
-            torch.testing.assert_close(axes.mT @ axes, torch.eye(axes.size(1)).expand_as(axes), atol=2e-3, rtol=0)
-    assert (losses < 1.5 * expected).all()
+@pytest.mark.parametrize("rank", [0, 3, 500])
+def test_the_gpus_route_finds_the_same_axes_however_few_the_gradients_span(rank):
+    torch.manual_seed(1)
+    gradients = torch.randn(2, 256, rank)
+    images = gradients @ gradients.mT / max(1, gradients.square().sum() / 2) + RIDGE * torch.eye(256)
+    agreement = cholesky_q(images).mT @ torch.linalg.qr(images.double()).Q  # up to each axis's sign
+    torch.testing.assert_close(agreement.abs().float(), torch.eye(256).expand(2, -1, -1), atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize("max_norm", [0, 0.5, 1000])
