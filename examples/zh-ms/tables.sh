@@ -10,7 +10,8 @@ out=$1
 shift
 corpus=("$@")
 : "${ENCODER:=hfl/chinese-xlnet-base}" "${LAYERS:=4}" "${SIZES:=5000 10000}" "${TRAIN_FLAGS:=}" "${PRETRAIN_FLAGS:=}"
-: "${TABLES:=systems ablations unfreezing sizes pretraining}"
+all_tables="systems ablations unfreezing sizes pretraining"
+: "${TABLES:=$all_tables}" "${TRANSFORMER_FLAGS:=}"
 
 fail() { echo "$*" >&2; exit 1; }
 
@@ -27,17 +28,16 @@ rows() {
 }
 
 flags() {
-  local length="--max-update {epochs:30}"
-  local full="--preset xlnet-transformer --pretrained-layers $LAYERS $length"
+  local full="--preset xlnet-transformer --pretrained-layers $LAYERS $TRANSFORMER_FLAGS"
   local thawed="$full --frozen-updates 0 --encoder-lr-multiplier 0.1"
-  # The encoder gets the paper's rates, 5e-5 and 3e-4. Our own layers are narrow and use SOAP, so they take 40 times those.
+  # The encoder gets the paper's rates, 5e-5 and 3e-4. Our own layers, narrow and under SOAP, take 40 times those.
   local low=2e-3 high=1.2e-2 staged="$full --encoder-lr-multiplier 0.025 --frozen-updates {share:0.5}"
   case $1 in
-    transformer) echo "--preset $1 --encoder-embed-dim 256 $length" ;;  # as wide as the full model, on a small corpus too
+    transformer) echo "--preset $1 --encoder-embed-dim 256 $TRANSFORMER_FLAGS" ;;  # as wide as the full model
     rnnsearch | convs2s) echo "--preset $1" ;;
     untrained) echo "$thawed --untrained-encoder" ;;
     thawed) echo "$thawed" ;;
-    bert-fused) echo "--preset bert-fused --pretrained-layers $LAYERS $length" ;;
+    bert-fused) echo "--preset bert-fused --pretrained-layers $LAYERS $TRANSFORMER_FLAGS" ;;
     full) echo "$full" ;;
     no-aggregation) echo "$full --aggregation top" ;;
     no-parallel-attention) echo "$full --cross-attention single" ;;
@@ -83,7 +83,8 @@ for table in $TABLES; do rows "$table" > /dev/null; done
 
 # Rows made under different settings must not meet in one table.
 settings=$(printf 'prepare %s\n' "$*"
-  for name in ENCODER LAYERS TRAIN_FLAGS PRETRAIN_FLAGS MONOLINGUAL; do echo "$name=${!name:-}"; done)
+  for name in ENCODER LAYERS TRAIN_FLAGS TRANSFORMER_FLAGS PRETRAIN_FLAGS MONOLINGUAL; do echo "$name=${!name:-}"; done
+  for table in $all_tables; do for row in $(rows "$table"); do flags "${row%@*}"; done; done | LC_ALL=C sort -u | cksum)
 if [[ -f $out/settings && -n $(ls "$out/outputs") ]] && ! diff "$out/settings" - <<< "$settings" >&2; then
   fail "$out was started with other settings (<); repeat those, or choose a new folder"
 fi

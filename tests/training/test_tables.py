@@ -1,11 +1,13 @@
 """examples/zh-ms/tables.sh: every row's flags, and one small table from end to end."""
 
 import shlex
+from pathlib import Path
 
 import pytest
 from fairseq import options
 from support import ROOT, run, tiny_sizes
 
+from fairseq_xlnmt import presets
 from fairseq_xlnmt.workflows.train import training_command
 
 SCRIPT = ROOT / "examples/zh-ms/tables.sh"
@@ -33,12 +35,22 @@ def test_each_row_is_trained_once_with_flags_that_fairseq_accepts(tables, xlnet_
         tables(PATH=f"{tmp_path}:/usr/bin:/bin")
     calls = [shlex.split(line) for line in (tmp_path / "calls").read_text().splitlines() if line.startswith("train")]
     recipes = {(data, *flags) for _, data, _, _, *flags in calls}
-    assert len(calls) == len(recipes) == 20
+    assert len(calls) == len(recipes) == 21
     for _, _, preset, *flags in recipes:
         command = training_command(xlnet_data, preset, tmp_path / "run", flags)
         assert options.parse_args_and_arch(options.get_training_parser(), command[1:]).max_update > 0
     assert "other settings" in tables(check=False, LAYERS="2").stderr
+    assert "other settings" in tables(check=False, TRANSFORMER_FLAGS="--dropout 0").stderr
     assert "choose from systems" in tables(check=False, TABLES="all").stderr
+
+
+def test_transformer_flags_spare_the_rnn_the_cnn_and_the_rates_that_are_compared(tables, tmp_path):
+    (tmp_path / "xlnmt").write_text(RECORDER)
+    (tmp_path / "xlnmt").chmod(0o755)
+    tables(PATH=f"{tmp_path}:/usr/bin:/bin", TABLES="systems unfreezing", TRANSFORMER_FLAGS="--lr 0.5")
+    calls = [shlex.split(line) for line in (tmp_path / "calls").read_text().splitlines() if line.startswith("train")]
+    changed = {Path(out).name for _, _, _, out, *flags in calls if presets.group(flags).get("--lr") == ["0.5"]}
+    assert changed == {"transformer", "untrained", "bert-fused", "full"}
 
 
 def test_a_table_with_an_xlnet_of_our_own(tables, tmp_path):
