@@ -11,7 +11,7 @@ shift
 corpus=("$@")
 : "${ENCODER:=hfl/chinese-xlnet-base}" "${LAYERS:=4}" "${SIZES:=5000 10000}" "${TRAIN_FLAGS:=}" "${PRETRAIN_FLAGS:=}"
 all_tables="systems ablations unfreezing sizes pretraining"
-: "${TABLES:=$all_tables}" "${TRANSFORMER_FLAGS:=}"
+: "${TABLES:=$all_tables}" "${TRANSFORMER_FLAGS:=}" "${SUBSET:=}"
 
 fail() { echo "$*" >&2; exit 1; }
 
@@ -20,9 +20,9 @@ rows() {
   case $1 in
     systems) echo transformer rnnsearch convs2s untrained bert-fused full ;;
     ablations) echo full no-aggregation no-parallel-attention neither ;;
-    unfreezing) echo low-then-low direct-low direct-high low-then-high high-then-low ;;
+    unfreezing) echo {low-then-low,direct-low,direct-high,low-then-high,high-then-low}"${SUBSET:+@encoder-$SUBSET}" ;;
     sizes) for size in $SIZES; do echo "transformer@plain-$size full@encoder-$size"; done; echo transformer full ;;
-    pretraining) echo untrained@own-xlnet thawed@own-xlnet full@own-xlnet ;;
+    pretraining) echo {untrained,thawed}"@own-xlnet${SUBSET:+-$SUBSET}" ;;
     *) fail "TABLES names '$1'; choose from systems, ablations, unfreezing, sizes, pretraining" ;;
   esac
 }
@@ -57,7 +57,7 @@ prepare() {
   [[ ! -d $out/data/$1 ]] || return 0
   case $1 in
     encoder*) options=(--encoder "$ENCODER") ;;
-    own-xlnet)
+    own-xlnet*)
       xlnmt pretrain "${MONOLINGUAL:-$out/data/plain/text/train.zh-ms.zh}" --out "$out/xlnet" --layers "$LAYERS" $PRETRAIN_FLAGS
       options=(--encoder "$out/xlnet")
       ;;

@@ -29,7 +29,7 @@ class FusedAdam(FairseqOptimizer):
             "weight_decay": self.cfg.weight_decay,
         }
 
-    # fairseq's own forms of these two make several calls for each parameter, which a GPU has to wait for.
+    # fairseq's own forms of these two make several calls for each parameter; these make a few for all.
 
     def multiply_grads(self, factor: float | Tensor) -> None:
         if gradients := self._gradients():

@@ -20,7 +20,7 @@ LONGEST_SIDE = 2048
 COVARIANCE_DECAY = 0.95
 # In updates. Both also happen at every power of two, since the axes move fastest at the start.
 OBSERVE_EVERY, REFRESH_EVERY = 4, 20
-# Of a covariance's trace: above float32's rounding, and large enough for a Cholesky factor in float64.
+# A share of a covariance's trace, just above float32's rounding.
 RIDGE = 1e-6
 
 State = dict[str, Any]
@@ -106,12 +106,11 @@ class _Stack:
         """One step of orthogonal iteration, after which each axis is still near enough to keep its second moments."""
         momentum = self._turn_back(self.mean)
         for side, (axes, covariance) in enumerate(zip(self.axes, self.covariances, strict=True)):
-            # The ridge moves no eigenvector, and keeps the images independent.
+            # The ridge moves no eigenvector. Without it, rounding would choose the axes that no gradient spans.
             trace = covariance.diagonal(dim1=-2, dim2=-1).sum(-1)[..., None, None]
             images = (covariance / trace.clamp(min=torch.finfo(trace.dtype).tiny)) @ axes + RIDGE * axes
             order = (axes * images).sum(dim=2).argsort(descending=True, stable=True)  # (matrices, blocks, size)
-            images = images.take_along_dim(order[:, :, None], dim=3)
-            axes.copy_(torch.linalg.qr(images).Q if images.is_cpu else cholesky_q(images))
+            axes.copy_(torch.linalg.qr(images.take_along_dim(order[:, :, None], dim=3)).Q)
             starts = torch.arange(0, order[0].numel(), order.size(2), device=order.device)
             places = (starts[:, None] + order).flatten(1).unsqueeze(1 + side)
             self.squares.copy_(self.squares.gather(2 - side, places.expand_as(self.squares)))
@@ -145,13 +144,6 @@ def _times(blocks: Tensor, matrices: Tensor) -> Tensor:
     """The products of block-diagonal matrices, given as `blocks` (matrices, blocks, size, size), with `matrices`."""
     parts = matrices.unflatten(1, blocks.shape[1:3]).flatten(0, 1)
     return torch.bmm(blocks.flatten(0, 1), parts).view(matrices.shape)
-
-
-def cholesky_q(columns: Tensor) -> Tensor:
-    """The Q of each matrix's QR factors, by a route that a GPU takes for the whole batch at once."""
-    columns = columns.double()
-    factor = torch.linalg.cholesky_ex(columns.mT @ columns, upper=True).L
-    return torch.linalg.solve_triangular(factor, columns, upper=True, left=False)
 
 
 @register_optimizer("soap", dataclass=FairseqAdamConfig)

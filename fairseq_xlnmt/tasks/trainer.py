@@ -44,9 +44,7 @@ class StagedTrainer(Trainer):
             resuming.lock_run(self.folder)
             for leftover in self.folder.glob(".*.partial"):
                 leftover.unlink()
-        if self.cuda:
-            torch.backends.cuda.enable_cudnn_sdp(False)  # it compiles a kernel for each new shape of batch
-        else:
+        if not self.cuda:
             tune_allocation()
         vars(checkpoint_utils.save_checkpoint).pop("best", None)  # left by an earlier run in this process
         self.epoch = 0

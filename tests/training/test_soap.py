@@ -8,7 +8,7 @@ import torch
 from fairseq.optim import FairseqOptimizer
 
 from fairseq_xlnmt.optim.fused_adam import FusedAdam
-from fairseq_xlnmt.optim.soap import LONGEST_SIDE, RIDGE, Soap, cholesky_q
+from fairseq_xlnmt.optim.soap import LONGEST_SIDE, Soap
 
 SETTINGS = {"lr": 0.02, "betas": (0.9, 0.9), "eps": 1e-8, "weight_decay": 0.01}
 
@@ -83,15 +83,6 @@ def test_matrices_that_turn_together_learn_as_they_do_alone():
         for optimizer in optimizers:
             optimizer.step()
     torch.testing.assert_close(together, alone, atol=1e-3, rtol=0)
-
-
-@pytest.mark.parametrize("rank", [0, 3, 500])
-def test_the_gpus_route_finds_the_same_axes_however_few_the_gradients_span(rank):
-    torch.manual_seed(1)
-    gradients = torch.randn(2, 256, rank)
-    images = gradients @ gradients.mT / max(1, gradients.square().sum() / 2) + RIDGE * torch.eye(256)
-    agreement = cholesky_q(images).mT @ torch.linalg.qr(images.double()).Q  # up to each axis's sign
-    torch.testing.assert_close(agreement.abs().float(), torch.eye(256).expand(2, -1, -1), atol=2e-3, rtol=0)
 
 
 @pytest.mark.parametrize("max_norm", [0, 0.5, 1000])

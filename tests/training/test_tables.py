@@ -35,7 +35,7 @@ def test_each_row_is_trained_once_with_flags_that_fairseq_accepts(tables, xlnet_
         tables(PATH=f"{tmp_path}:/usr/bin:/bin")
     calls = [shlex.split(line) for line in (tmp_path / "calls").read_text().splitlines() if line.startswith("train")]
     recipes = {(data, *flags) for _, data, _, _, *flags in calls}
-    assert len(calls) == len(recipes) == 21
+    assert len(calls) == len(recipes) == 20
     for _, _, preset, *flags in recipes:
         command = training_command(xlnet_data, preset, tmp_path / "run", flags)
         assert options.parse_args_and_arch(options.get_training_parser(), command[1:]).max_update > 0
@@ -55,6 +55,6 @@ def test_transformer_flags_spare_the_rnn_the_cnn_and_the_rates_that_are_compared
 
 def test_a_table_with_an_xlnet_of_our_own(tables, tmp_path):
     settings = {"TRAIN_FLAGS": " ".join([*tiny_sizes(), "--max-update 8"]), "PRETRAIN_FLAGS": "--updates 4 --width 32"}
-    printed = tables(TABLES="pretraining", LAYERS="1", **settings).stdout
-    assert "untrained@own-xlnet" in printed and "full@own-xlnet" in printed
+    printed = tables(TABLES="pretraining", LAYERS="1", SUBSET="200", **settings).stdout
+    assert "untrained@own-xlnet-200" in printed and "thawed@own-xlnet-200" in printed
     assert (tmp_path / "out/tables/pretraining.md").read_text() in printed
