@@ -8,33 +8,44 @@ import sys
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
     from importlib.machinery import ModuleSpec
     from types import ModuleType
 
 
+def _run_init(run: "Callable[[ModuleType], None]", module: "ModuleType") -> None:
+    from fairseq_xlnmt.compat import REPAIRS, apply
+    from fairseq_xlnmt.compat.mutable_defaults import hashable_configs
+    from fairseq_xlnmt.compat.torchscript import script_is_optional
+
+    with script_is_optional(), hashable_configs():
+        run(module)
+    apply(REPAIRS)
+
+
+def _run_dataclass_utils(run: "Callable[[ModuleType], None]", module: "ModuleType") -> None:
+    from fairseq_xlnmt.compat import field_types
+
+    run(module)
+    field_types.apply(module)
+
+
+_RUNNERS = {"fairseq": _run_init, "fairseq.dataclass.utils": _run_dataclass_utils}
+
+
 class FairseqFinder:
-    """Finds fairseq through the other finders, and wraps the running of its ``__init__``."""
+    """Finds those modules through the other finders, and wraps their running."""
 
     @classmethod
-    def find_spec(cls, name: str, path: object = None, target: object = None) -> "ModuleSpec | None":
-        if name != "fairseq":
+    def find_spec(cls, name: str, path: "Sequence[str] | None" = None, target: object = None) -> "ModuleSpec | None":
+        if name not in _RUNNERS:
             return None
         others = (finder for finder in sys.meta_path if finder is not cls and hasattr(finder, "find_spec"))
-        spec = next(filter(None, (finder.find_spec(name, None) for finder in others)), None)
+        spec = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         if spec is None or spec.loader is None:
             return None
-        run_init = spec.loader.exec_module
-
-        def exec_module(module: "ModuleType") -> None:
-            from fairseq_xlnmt.compat import REPAIRS, apply
-            from fairseq_xlnmt.compat.mutable_defaults import hashable_configs
-            from fairseq_xlnmt.compat.torchscript import script_is_optional
-
-            with script_is_optional(), hashable_configs():
-                run_init(module)
-            apply(REPAIRS)
-
-        spec.loader.exec_module = exec_module  # type: ignore[method-assign]
+        run = spec.loader.exec_module
+        spec.loader.exec_module = lambda module: _RUNNERS[name](run, module)  # type: ignore[method-assign]
         return spec
 
 
