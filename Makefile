@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
 BIN := $(abspath $(VENV))/bin
 export PATH := $(BIN):$(PATH)
@@ -7,9 +7,9 @@ export PATH := $(BIN):$(PATH)
 
 install: $(VENV)/installed
 
-$(VENV)/installed: setup.py constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+$(VENV)/installed: setup.py constraints.txt .python-version
 	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@$(BIN)/python -c 'import sys; sys.exit(sys.version_info < (3, 14) and "$(VENV) has a Python before 3.14; delete it")'
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[all]'
 	$(BIN)/pip install --quiet --no-deps fairseq==0.12.2
 	touch $@

@@ -7,8 +7,8 @@ HERE = Path(__file__).parent
 
 # fairseq itself is missing on purpose: its metadata pins an omegaconf that current pip and uv refuse,
 # so it is installed with --no-deps, and what it needs is declared here.
-FAIRSEQ = ["bitarray", "cffi", "hydra-core>=1.0.7,<1.4", "omegaconf>=2.0.5,<2.4", "regex", "tqdm"]
-MODELS = ["filelock", "huggingface-hub", "numpy>=1.26", "safetensors", "torch>=2.6", "transformers>=5"]
+FAIRSEQ = ["bitarray", "cffi", "hydra-core>=1.3,<1.4", "omegaconf>=2.3,<2.4", "regex", "tqdm"]
+MODELS = ["filelock", "huggingface-hub", "numpy>=2.3", "safetensors", "torch>=2.9", "transformers>=5"]
 ENGINE = ["onnx>=1.17", "onnxruntime>=1.24.1"]
 TEXT = ["langcodes[data]", "morfessor", "rjieba", "sentencepiece>=0.2", "sil-thot>=3.5", "subword-nmt", "tokenizers"]
 CORPORA = ["charset-normalizer>=3.4", "defusedxml", "lxml>=5", "openpyxl", "polib", "py3langid"]
@@ -36,7 +36,7 @@ setup(
     long_description=(HERE / "README.md").read_text(encoding="utf-8"),
     long_description_content_type="text/markdown",
     license="MIT",
-    python_requires=">=3.11",
+    python_requires=">=3.14",
     install_requires=FAIRSEQ + MODELS + ENGINE + TEXT + CORPORA + REPORTS,
     extras_require={**EXTRAS, "all": sorted({name for names in EXTRAS.values() for name in names})},
     packages=find_packages(include=["fairseq_xlnmt*"]),

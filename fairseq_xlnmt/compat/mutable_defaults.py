@@ -1,4 +1,4 @@
-"""Python 3.11 refuses unhashable dataclass defaults, and fairseq's configs are each other's defaults.
+"""Python refuses unhashable dataclass defaults, and fairseq's configs are each other's defaults.
 
 Turning them into factories would not do, since fairseq reads `field.default`.
 """
@@ -11,14 +11,14 @@ from typing import Any
 
 @contextmanager
 def hashable_configs() -> Iterator[None]:
-    """Make the dataclasses that fairseq and hydra 1.0 define inside the block hash by identity."""
+    """Make the dataclasses that fairseq defines inside the block hash by identity."""
     stock = dataclasses.dataclass
 
     def dataclass(cls: Any = None, /, **options: Any) -> Any:
         if cls is None:
             return lambda cls: dataclass(cls, **options)
         cls = stock(cls, **options)
-        if cls.__hash__ is None and cls.__module__.partition(".")[0] in ("fairseq", "hydra"):
+        if cls.__hash__ is None and cls.__module__.partition(".")[0] == "fairseq":
             cls.__hash__ = object.__hash__
         return cls
 

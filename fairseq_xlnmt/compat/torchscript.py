@@ -11,8 +11,8 @@ def script_is_optional() -> Iterator[None]:
     if hasattr(torch.jit, "script"):
         yield
         return
-    torch.jit.script = lambda function: function  # type: ignore[assignment]
+    vars(torch.jit)["script"] = lambda function: function
     try:
         yield
     finally:
-        del torch.jit.script
+        del vars(torch.jit)["script"]

@@ -9,24 +9,36 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any
 
 from fairseq_xlnmt.errors import UserError
 
-SUFFIXES = (".gz", ".bz2", ".xz", ".zip")
+SUFFIXES = (".gz", ".bz2", ".xz", ".zst", ".zip")
 # Text packs to a third of its size, and the most repetitive XML to a fiftieth.
 MAX_EXPANSION = 200
 ALWAYS_ALLOWED_BYTES = 100_000_000
 
+
+@contextmanager
+def _open_zstandard(file: IO[bytes]) -> Iterator[Any]:
+    from compression import zstd  # an optional part of a Python build
+
+    try:
+        with zstd.open(file) as stream:
+            yield stream
+    except zstd.ZstdError as error:
+        raise OSError(str(error)) from error
+
+
 _OPENERS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"\xfd7zXZ\x00": lzma.open,
+    b"\x28\xb5\x2f\xfd": _open_zstandard,
     **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
 }
 _UNSUPPORTED = {
-    b"\x28\xb5\x2f\xfd": "a Zstandard archive; unpack it first",
     b"7z\xbc\xaf": "a 7-Zip archive; unpack it first",
     b"Rar!\x1a": "a RAR archive; unpack it first",
     b"\xd0\xcf\x11\xe0": "an old or encrypted Office file; save it as .xlsx, without a password",
@@ -60,8 +72,8 @@ def open_unpacked(path: Path) -> Iterator[IO[bytes]]:
         with refusing_damage(path):
             if packed := _open_packed(file, path):
                 archive, file = file, stack.enter_context(tempfile.TemporaryFile())
-                with packed:
-                    while block := packed.read(1 << 20):
+                with packed as stream:
+                    while block := stream.read(1 << 20):
                         file.write(block)
                         check_expansion(path, archive.tell(), file.tell())
         head = peek(file, 262)
@@ -90,7 +102,7 @@ def peek(file: IO[bytes], size: int) -> bytes:
     return head
 
 
-def _open_packed(file: IO[bytes], path: Path) -> IO[bytes] | None:
+def _open_packed(file: IO[bytes], path: Path) -> AbstractContextManager[IO[bytes]] | None:
     head = peek(file, 10)
     for magic, opener in _OPENERS.items():
         if head.startswith(magic):

@@ -4,9 +4,9 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import batched
 from pathlib import Path
-from typing import TextIO, TypeVar
+from typing import TextIO
 
 from tqdm import tqdm
 
@@ -20,7 +20,6 @@ CONTEXT = "#context"
 
 Row = tuple[str, ...]  # source, target, further references
 Unit = Sequence[tuple[str, str]]  # (language, text); a language that comes again is a further reference
-T = TypeVar("T")
 
 
 @dataclass
@@ -41,13 +40,7 @@ class Columns:
         return read_rows([self.files[source][0], *self.files[target]])
 
 
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    remaining = iter(items)
-    while batch := list(islice(remaining, size)):
-        yield batch
-
-
-def with_progress(items: Iterable[T], description: str) -> Iterable[T]:
+def with_progress[T](items: Iterable[T], description: str) -> Iterable[T]:
     bar = tqdm(items, description, unit=" lines", leave=False, disable=None, delay=0.5)
     return items if bar.disable else bar
 
@@ -70,7 +63,7 @@ def store_lines(lines: Iterable[str], scratch: Path) -> tuple[Path, int, int]:
     """Write lines to a new file. Returns it, their number, and their number less the blank ones at the end."""
     written = filled = 0
     with scratch_file(scratch) as file:
-        for batch in batches(lines, 1000):
+        for batch in batched(lines, 1000):
             text = "\n".join(batch)
             file.write(text + "\n")
             written += len(batch)
@@ -91,7 +84,7 @@ class StoredRows:
         count = 0
         with ExitStack() as stack:
             files = [stack.enter_context(scratch_file(scratch)) for _ in range(width)]
-            for batch in batches(rows, 1000):
+            for batch in batched(rows, 1000):
                 count += len(batch)
                 for file, lines in zip(files, zip(*batch, strict=True), strict=True):
                     file.write("\n".join(lines) + "\n")

@@ -1,7 +1,6 @@
 """A rate that rises for the warm-up and then falls in a straight line to zero."""
 
 from dataclasses import dataclass, field
-from typing import List  # noqa: UP035  fairseq cannot read list[float]
 
 from fairseq.dataclass import FairseqDataclass
 from fairseq.optim import FairseqOptimizer
@@ -14,7 +13,7 @@ from fairseq_xlnmt.errors import UserError
 @dataclass
 class WarmupLinearConfig(FairseqDataclass):
     warmup_updates: int = field(default=400, metadata={"help": "updates of rising rate; at most a third of the stage"})
-    lr: List[float] = II("optimization.lr")  # noqa: UP006
+    lr: list[float] = II("optimization.lr")
     max_update: int = II("optimization.max_update")
 
 

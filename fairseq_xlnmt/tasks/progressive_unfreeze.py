@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
-from typing import Any, List, Optional  # noqa: UP035  fairseq cannot read the newer spellings
+from typing import Any
 
 from fairseq.dataclass import ChoiceEnum
 from fairseq.tasks import register_task
@@ -32,7 +32,7 @@ class ProgressiveUnfreezeConfig(TextTranslationConfig):
     layer_updates: int = field(
         default=1000, metadata={"help": "with --thaw layerwise, the most updates before the next layer thaws"}
     )
-    thawed_lr: Optional[List[float]] = field(  # noqa: UP006, UP045
+    thawed_lr: list[float] | None = field(
         default=None, metadata={"help": "the rate of each stage after the first; the last one repeats (default: --lr)"}
     )
     encoder_lr_multiplier: float = field(

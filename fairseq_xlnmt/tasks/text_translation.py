@@ -7,7 +7,7 @@ from collections import defaultdict, deque
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Optional
+from typing import Any
 
 import torch
 from fairseq.data import LanguagePairDataset, data_utils
@@ -44,7 +44,7 @@ DEFAULT_RUN_UPDATES = 300_000
 @dataclass
 class TextTranslationConfig(TranslationConfig):
     left_pad_source: bool = field(default=False, metadata={"help": "pad the source on the left"})
-    eval_bleu_args: Optional[str] = field(  # noqa: UP045  fairseq cannot read the newer spelling
+    eval_bleu_args: str | None = field(
         default='{"beam": 1}', metadata={"help": 'the search for validation BLEU, such as {"beam": 5, "lenpen": 1}'}
     )
     no_eval_bleu: bool = field(default=False, metadata={"help": "validate by the loss alone"})
@@ -55,9 +55,7 @@ class TextTranslationConfig(TranslationConfig):
     default_beam: int = field(
         default=0, metadata={"help": "the beam that the model folder carries; 0 keeps the architecture's"}
     )
-    from_model: Optional[str] = field(  # noqa: UP045
-        default=None, metadata={"help": "start from this model folder's sizes and weights"}
-    )
+    from_model: str | None = field(default=None, metadata={"help": "start from this model folder's sizes and weights"})
 
 
 class TextTranslationTask(TranslationTask):
@@ -207,6 +205,7 @@ class TextTranslationTask(TranslationTask):
         task, limits = saved["task"], SearchOptions()
         defaults = {name: task[name] for name in ("source_lang", "target_lang", "left_pad_source")}
         defaults |= {"max_len_a": limits.max_len_a, "max_len_b": limits.max_len_b}
+        defaults["num_workers"] = 0  # a worker would spend seconds importing torch, to pad a few batches
         target = given.target_lang or task["target_lang"] or "und"
         return defaults | {"scoring": "sacrebleu", "sacrebleu_tokenizer": bleu_tokenizer(target)}
 

@@ -25,6 +25,9 @@ class Cutter:
     def __init__(self, rules: Any = None) -> None:
         self.rules = rules
 
+    def __reduce__(self) -> tuple[type[Self], tuple[Any]]:
+        return type(self), (self.rules,)
+
     def cut(self, word: str) -> list[str]:
         # A variation selector or an accent always stays with its letter.
         cuts = (at for at in self._positions(word) if 0 < at < len(word) and unicodedata.category(word[at])[0] != "M")

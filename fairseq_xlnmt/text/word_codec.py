@@ -45,6 +45,10 @@ class WordCodec(Codec):
         self.language, self.symbols, self._cutter = language, symbols, cutter
         self._cut = lru_cache(maxsize=200_000)(self._cut_word)
 
+    def __reduce__(self) -> tuple[type[Self], tuple[str, Cutter, list[str]]]:
+        """Without the cache, which cannot be pickled for fairseq's data workers."""
+        return type(self), (self.language, self._cutter, self.symbols)
+
     @classmethod
     def learn(
         cls, language: str, lines: Iterable[str], learn_cutter: Callable[[Counter[str]], Cutter], cap: int | None

@@ -2,17 +2,17 @@
 
 import struct
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import chain, compress, islice
+from itertools import batched, chain, compress, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tqdm import tqdm
 
-from fairseq_xlnmt.corpus.columns import Row, batches
+from fairseq_xlnmt.corpus.columns import Row
 from fairseq_xlnmt.corpus.data_folder import (
     FORMAT,
     FORMAT_VERSION,
@@ -156,17 +156,17 @@ def _write_split(
 
 def _encode(
     rows: Iterable[Row], masker: Callable[[str, str], tuple[str, str]], source_codec: Codec, target_codec: Codec
-) -> Iterator[tuple[list[Row], list[list[int]], list[list[int]]]]:
+) -> Iterator[tuple[Sequence[Row], list[list[int]], list[list[int]]]]:
     """Batches of rows with their ids. SentencePiece releases the GIL, so it encodes one while we mask the next."""
     with ThreadPoolExecutor(1) as source_thread, ThreadPoolExecutor(1) as target_thread:
 
-        def start(batch: list[Row]) -> Callable[[], tuple[list[Row], list[list[int]], list[list[int]]]]:
+        def start(batch: Sequence[Row]) -> Callable[[], tuple[Sequence[Row], list[list[int]], list[list[int]]]]:
             sources, targets = zip(*(masker(row[0], row[1]) for row in batch), strict=True)
             source_ids = source_thread.submit(source_codec.encode_batch, sources)
             target_ids = target_thread.submit(target_codec.encode_batch, targets)
             return lambda: (batch, source_ids.result(), target_ids.result())
 
-        started = deque(map(start, islice(remaining := batches(rows, _BATCH_ROWS), 2)))
+        started = deque(map(start, islice(remaining := batched(rows, _BATCH_ROWS), 2)))
         while started:
             yield started.popleft()()
             started.extend(map(start, islice(remaining, 1)))

@@ -12,6 +12,7 @@ from xml.sax.saxutils import escape
 import openpyxl
 import polib
 import pytest
+from compression import zstd
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -123,6 +124,7 @@ SAVINGS = {
     "gzip": lambda text: gzip.compress(text.encode()),
     "bzip2": lambda text: bz2.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode(), preset=0),
+    "zstandard": lambda text: zstd.compress(text.encode()),
     "zip": zipped,
 }
 
@@ -242,9 +244,10 @@ REFUSED = {
     "entities of its own": ENTITY,
     "does not begin as TMX": '<?xml version="1.0"?><resources/>',
     "line 2: .*object a line": '{"zh": "一", "ms": "satu"}\n{"zh": ',
-    "line 1: .*recursion": '{"zh": ' + "[" * 100_000,
+    "line 1: it is nested too deeply": '{"zh": ' + "[" * 100_000,
     "Syntax error.*line 2": 'msgid "a"\nmsgstx "b"\n',
     "damaged or encrypted archive": gzip.compress(bare(PAIRS).encode())[:-12],
+    "damaged or encrypted archive .Unable": zstd.compress(bare(PAIRS).encode())[:4] + b"\xff" * 40,
     "over 200 times": gzip.compress(b"a\tb\n" * 250_000) * 120,
     "line 2: over 5,000,000": "一\tsatu\n" + "x" * 5_000_001,
     "save it as .xlsx": b"\xd0\xcf\x11\xe0" + bytes(100),

@@ -64,7 +64,8 @@ def test_learns_the_toy_task_words_outside_its_vocabulary_included(request, corp
 
 
 def test_fairseq_generate_takes_the_bare_flag(corpus, data, rnnsearch):
-    done = run("fairseq-generate", data, *PLUGIN, "--path", rnnsearch / "checkpoint_best.pt", "--replace-unk")
+    flags = ["--path", rnnsearch / "checkpoint_best.pt", "--num-workers", 1]  # a worker gets the codecs by pickle
+    done = run("fairseq-generate", data, *PLUGIN, *flags, "--replace-unk")
     assert share_equal(printed(done, "D"), read_lines(corpus / "test.ms")) > 0.8
 
 

@@ -35,7 +35,9 @@ def _records(source: SourceFile) -> Iterator[tuple[int, Record]]:
             if text.strip():
                 value = json.loads(text, strict=False, parse_int=str, parse_float=str)
                 yield from ((number, _flatten(item)) for item in (value if is_array else [value]))
-        except (ValueError, TypeError, RecursionError) as error:
+        except RecursionError as error:
+            raise UserError(f"{source.path}, line {number}: it is nested too deeply to be a corpus") from error
+        except (ValueError, TypeError) as error:
             line = number + getattr(error, "lineno", 1) - 1
             raise UserError(
                 f"{source.path}, line {line}: {getattr(error, 'msg', error)}; "

@@ -9,22 +9,18 @@ from collections import deque
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Generic, TypeVar
-
-Key = TypeVar("Key", bound=Hashable)
-Result = TypeVar("Result")
 
 _LONGEST_PAUSE = 0.03  # seconds
 
 
 @dataclass(frozen=True)
-class _Job(Generic[Key, Result]):
+class _Job[Key: Hashable, Result]:
     key: Key
     lines: list[str]
     results: asyncio.Future[list[Result]]
 
 
-class Batcher(Generic[Key, Result]):
+class Batcher[Key: Hashable, Result]:
     """Calls `work(key, lines)`, which gives one result a line, in a thread and one call at a time."""
 
     def __init__(self, work: Callable[[Key, list[str]], list[Result]], batch_lines: int) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal
 from urllib.parse import parse_qsl
 
 from fastapi import HTTPException, Request
@@ -35,10 +35,7 @@ class TranslateRequest(DetectRequest):
     alternatives: int = Field(0, le=MAX_ALTERNATIVES, description=f"a whole number up to {MAX_ALTERNATIVES}")
 
 
-Parsed = TypeVar("Parsed", bound=BaseModel)
-
-
-def parse(kind: type[Parsed], fields: dict[str, Any]) -> Parsed:
+def parse[Parsed: BaseModel](kind: type[Parsed], fields: dict[str, Any]) -> Parsed:
     """An empty field counts as an absent one, as in LibreTranslate."""
     try:
         return kind.model_validate({name: value for name, value in fields.items() if value not in ("", None, [])})
