@@ -3,6 +3,7 @@
 import hashlib
 import math
 import os
+import shutil
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -86,8 +87,14 @@ def _start(lines: Sequence[str], out: Path, options: PretrainOptions, settings: 
         if options.start and (unknown := (blocks == tokenizer.unk_token_id).mean()) > 0.05:
             raise UserError(f"{unknown:.0%} of this text is unknown to {options.start}; drop --from to start afresh")
         tokenizer.save_pretrained(draft)
-        model.save_pretrained(draft)
+        _save_model(model, draft)
         write_json(draft / RECORD, {"settings": settings, "finished": False, "best": None, "history": []})
+
+
+def _save_model(model: Any, folder: Path) -> None:
+    model.save_pretrained(folder)
+    for weights in folder.glob("*.safetensors"):  # safetensors makes them readable by their owner alone
+        shutil.copymode(folder / "config.json", weights)
 
 
 class _Run:
@@ -153,7 +160,7 @@ class _Run:
         if self.record["best"] is None or result["loss"] < self.record["best"]["loss"]:
             self.record["best"] = result
             with TemporaryDirectory(dir=self.out, prefix=".") as draft:
-                self.model.save_pretrained(draft)
+                _save_model(self.model, Path(draft))
                 for file in Path(draft).iterdir():
                     os.replace(file, self.out / file.name)
 

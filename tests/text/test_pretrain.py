@@ -47,6 +47,10 @@ def test_it_learns_from_context(encoder, lines):
     assert read_json(encoder / "pretraining.json")["best"]["loss"] < 0.75 * without_context
 
 
+def test_whoever_can_read_the_folder_can_read_its_weights(encoder):
+    assert (encoder / "model.safetensors").stat().st_mode == (encoder / "pretraining.json").stat().st_mode
+
+
 def test_prepare_takes_the_folder_with_mongolian_intact(encoder, lines):
     codec = EncoderCodec.learn(str(encoder), lines)
     assert codec.coverage(lines)["unknown_to_encoder"] == 0
