@@ -28,7 +28,9 @@ rows() {
 }
 
 flags() {
-  local full="--preset xlnet-transformer --pretrained-layers $LAYERS $TRANSFORMER_FLAGS"
+  # The preset's own stages follow the corpus's size, which the rows must not.
+  local stages="--max-update {epochs:16} --frozen-updates {share:0.86}"
+  local full="--preset xlnet-transformer --pretrained-layers $LAYERS $stages $TRANSFORMER_FLAGS"
   local thawed="$full --frozen-updates 0 --encoder-lr-multiplier 0.1"
   # The encoder gets the paper's rates, 5e-5 and 3e-4. Our own layers, narrow and under SOAP, take 40 times those.
   local low=2e-3 high=1.2e-2 staged="$full --encoder-lr-multiplier 0.025 --frozen-updates {share:0.5}"

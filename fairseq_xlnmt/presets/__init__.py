@@ -11,7 +11,8 @@ from fairseq_xlnmt.errors import UserError
 
 FOLDER = Path(__file__).parent
 # Files that others include.
-PARTS = ("common", "common-2017", "common-transformer", "fine-tuning", "from-teacher", "narrow", "r-drop", "wide")
+PARTS = {"common", "common-2017", "common-transformer", "fine-tuning", "from-teacher"}
+PARTS |= {"longer-stages", "narrow", "r-drop", "wide"}
 
 MIN_BATCH_TOKENS, MIN_UPDATES_PER_EPOCH = 512, 100
 MIN_UPDATES, MAX_UPDATES = 1000, 200_000

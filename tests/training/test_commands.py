@@ -209,6 +209,17 @@ def test_a_small_corpus_gets_the_narrow_model_unless_the_user_gives_a_width(plai
     assert chosen() == (["1024"], False)
 
 
+def test_a_small_corpus_gets_more_epochs_with_a_thawed_encoder():
+    size = presets.CorpusSize(20_000, tokens=400_000, longest=90)
+
+    def stages(small):
+        flags = presets.fit_to_corpus(presets.group(presets.read("xlnet-transformer", small)), size)
+        frozen = int(flags["--frozen-updates"][0])
+        return frozen, int(flags["--max-update"][0]) - frozen
+
+    assert all(longer > shorter > 0 for longer, shorter in zip(stages(small=True), stages(small=False), strict=True))
+
+
 def test_a_presets_switch_can_be_taken_away(plain_data, tmp_path):
     command = training_command(plain_data, "transformer", tmp_path, ["--no-tight-batches", "--no-save"])
     assert "--no-save" in command and not any("tight-batches" in word for word in command)
@@ -229,4 +240,4 @@ def test_presets_scale_with_the_corpus_and_yield_to_the_user():
     small, large = fitted(1000), fitted(100_000)
     assert small[0] < large[0] == 2048
     assert small[2] < small[1] < large[2] < large[1]
-    assert fitted(100_000, "--max-update", "100", "--max-tokens=300") == [300, 100, 86]
+    assert fitted(100_000, "--max-update", "100", "--max-tokens=300") == [300, 100, 95]
